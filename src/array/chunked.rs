@@ -1,0 +1,226 @@
+//! The layout that holds stored values: a grid, a codec chain, and a manifest or Zarr folder.
+
+use std::fmt::Write;
+use std::sync::Arc;
+
+use super::{Array, Label, Layout};
+use crate::codec::encode_strings;
+use crate::error::{Result, ensure};
+use crate::grid::{self, Coords, Grid, Units};
+use crate::json::Json;
+use crate::manifest::{Cursor, Manifest, Reference};
+use crate::meta::{Attr, Chain, DataType, Meta};
+use crate::source::Source;
+
+#[derive(Clone)]
+pub(crate) struct Chunked {
+    pub grid: Grid,
+    pub chain: Arc<Chain>,
+    pub chunks: Chunks,
+}
+
+#[derive(Clone)]
+pub(crate) enum Chunks {
+    Manifest(Manifest),
+    Folder(Folder),
+}
+
+/// An ordinary Zarr array, in which a chunk without a file is missing.
+#[derive(Clone)]
+pub(crate) struct Folder {
+    pub source: Arc<Source>,
+    pub keys: KeyEncoding,
+    pub is_v3: bool,
+}
+
+/// How chunk coordinates are spelled: `0.1` or `0/1`, after a `c` if `prefixed`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct KeyEncoding {
+    pub prefixed: bool,
+    pub separator: char,
+}
+
+impl KeyEncoding {
+    pub(crate) const V2: Self = Self { prefixed: false, separator: '.' };
+    pub(crate) const V3: Self = Self { prefixed: true, separator: '/' };
+
+    pub(crate) fn key(&self, coords: &[u64]) -> String {
+        let mut key = String::from(if self.prefixed {
+            "c"
+        } else if coords.is_empty() {
+            "0"
+        } else {
+            ""
+        });
+        for chunk in coords {
+            key.extend((!key.is_empty()).then_some(self.separator));
+            let _ = write!(key, "{chunk}");
+        }
+        key
+    }
+
+    /// The coordinates of `key`, if it is spelled exactly as [`Self::key`] would and lies in the grid.
+    #[inline]
+    pub(crate) fn parse(&self, key: &[u8], grid_shape: &[u64]) -> Option<Coords> {
+        let mut rest = if self.prefixed { key.strip_prefix(b"c")? } else { key };
+        let mut coords = Coords::new();
+        for &count in grid_shape {
+            if self.prefixed || !coords.is_empty() {
+                rest = rest.strip_prefix(&[self.separator as u8])?;
+            }
+            let digits = rest.split_off(..rest.iter().take_while(|byte| byte.is_ascii_digit()).count())?;
+            let canonical = matches!(digits, [_] | [b'1'..=b'9', ..]) && digits.len() <= 19;
+            let chunk = canonical
+                .then(|| digits.iter().fold(0, |number, digit| number * 10 + u64::from(digit - b'0')))?;
+            coords.push(Some(chunk).filter(|&chunk| chunk < count)?);
+        }
+        // VirtualiZarr gives a scalar the empty key.
+        (rest.is_empty() || (grid_shape.is_empty() && !self.prefixed && rest == b"0")).then_some(coords)
+    }
+}
+
+impl Folder {
+    /// Absent chunks are fill only while the array itself is still there.
+    pub(crate) fn check_present(&self) -> Result<()> {
+        let present = match self.source.path() {
+            Some(path) => path.is_dir(),
+            None => {
+                self.source.child(if self.is_v3 { "zarr.json" } else { ".zarray" }).stamp_now()?.is_some()
+            }
+        };
+        ensure!(present, Source, "the Zarr array at {} is gone", self.source);
+        Ok(())
+    }
+
+    fn list(&self, path: &str, grid_shape: &[u64], found: &mut Vec<(Coords, Reference)>) -> Result<()> {
+        for (name, is_folder) in self.source.child(path).list()? {
+            let key = format!("{path}{name}");
+            if is_folder && self.keys.separator == '/' && key.matches('/').count() < grid_shape.len() {
+                self.list(&format!("{key}/"), grid_shape, found)?;
+            } else if let Some(coords) = self.keys.parse(key.as_bytes(), grid_shape) {
+                found.push((coords, Reference::Virtual { source: self.source.child(&key), range: None }));
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Chunked {
+    /// For a folder, a reference to a file that may not exist.
+    #[inline]
+    pub(crate) fn reference(&self, coords: &[u64], cursor: &mut Cursor) -> Result<Reference> {
+        match &self.chunks {
+            Chunks::Manifest(manifest) => cursor.get(manifest, coords),
+            Chunks::Folder(folder) => {
+                Ok(Reference::Virtual { source: folder.source.child(&folder.keys.key(coords)), range: None })
+            }
+        }
+    }
+
+    pub(crate) fn folder(&self) -> Option<&Folder> {
+        if let Chunks::Folder(folder) = &self.chunks { Some(folder) } else { None }
+    }
+
+    pub(crate) fn manifest(&self) -> Result<Manifest> {
+        let (folder, grid_shape, mut found) = match &self.chunks {
+            Chunks::Manifest(manifest) => return Ok(manifest.clone()),
+            Chunks::Folder(folder) => (folder, self.grid.grid_shape(), Vec::new()),
+        };
+        folder.list("", &grid_shape, &mut found)?;
+        found.sort_by_key(|(coords, _)| grid::position(coords, &grid_shape).ok());
+        Manifest::new(&grid_shape, found)
+    }
+}
+
+impl Array {
+    /// # Errors
+    /// `Format` if the manifest or the inner chunks do not fit the grid.
+    pub(crate) fn from_chunks(meta: Arc<Meta>, chunked: Chunked, label: Label) -> Result<Self> {
+        if let Chunks::Manifest(manifest) = &chunked.chunks {
+            let (ours, needed) = (manifest.shape(), chunked.grid.grid_shape());
+            ensure!(
+                *ours == *needed,
+                Format,
+                "the manifest has {ours:?} chunks, but the array's grid has {needed:?}"
+            );
+        }
+        if chunked.chain.shard().is_some() {
+            Units::of(&chunked.grid, &chunked.chain)?;
+        }
+        Self::new(&chunked.grid.shape(), meta, Layout::Chunked(chunked), label)
+    }
+
+    /// An array of one uncompressed chunk that holds `values`, or of fill if there are none.
+    pub(crate) fn from_values(
+        shape: &[u64],
+        meta: Meta,
+        values: Option<bytes::Bytes>,
+        label: Label,
+    ) -> Result<Self> {
+        let grid = Grid::regular(shape, shape)?;
+        let chunk = values
+            .filter(|_| !shape.contains(&0))
+            .map(|bytes| (vec![0; shape.len()], Reference::Inline(bytes)));
+        let chunks = Chunks::Manifest(Manifest::new(&grid.grid_shape(), chunk)?);
+        let chain = Chain::plain(&meta.dtype, shape.len()).into();
+        Self::from_chunks(meta.into(), Chunked { grid, chain, chunks }, label)
+    }
+
+    /// An attribute's value as an array of no dimensions or, for a list, of one. What is neither numbers,
+    /// booleans nor strings becomes its JSON text.
+    pub(crate) fn from_attr(attr: &Attr) -> Result<Self> {
+        let items = attr.value.as_list().unwrap_or(std::slice::from_ref(&attr.value));
+        let mut shape: Vec<u64> = attr.value.as_list().map(|items| items.len() as u64).into_iter().collect();
+        let all = |test: fn(&Json) -> bool| items.iter().all(test);
+        let whole = all(|item| matches!(item, Json::Int(_))).then_some([DataType::Int64, DataType::UInt64]);
+        let mut types =
+            attr.dtype.clone().into_iter().chain(whole.into_iter().flatten()).chain([DataType::Float64]);
+        let numbers = attr.numbers().and_then(|numbers| {
+            types.find_map(|dtype| {
+                Some((
+                    numbers.iter().map(|&number| dtype.element(number)).collect::<Option<Vec<_>>>()?.concat(),
+                    dtype,
+                ))
+            })
+        });
+        let (values, dtype) = numbers.unwrap_or_else(|| {
+            if all(|item| matches!(item, Json::Bool(_))) {
+                (items.iter().map(|item| u8::from(*item == Json::Bool(true))).collect(), DataType::Bool)
+            } else if all(|item| item.as_str().is_some()) {
+                (
+                    encode_strings(items.iter().map(|item| item.as_str().unwrap_or("").as_bytes())),
+                    DataType::String,
+                )
+            } else {
+                shape.clear();
+                (encode_strings([attr.value.to_string().as_bytes()].into_iter()), DataType::String)
+            }
+        });
+        let meta = Meta {
+            fill: dtype.zero(),
+            dtype,
+            fill_is_marker: false,
+            dims: vec![None; shape.len()],
+            attrs: Default::default(),
+        };
+        Self::from_values(&shape, meta, Some(values.into()), Label::default())
+    }
+
+    /// The same array with each source replaced.
+    pub(crate) fn map_sources(
+        &self,
+        map: &mut dyn FnMut(&Arc<Source>) -> Result<Arc<Source>>,
+    ) -> Result<Self> {
+        let mapped = self.map_leaves(&mut |leaf| {
+            let Layout::Chunked(chunked) = leaf.layout() else { unreachable!("leaves are chunked") };
+            let chunks = match &chunked.chunks {
+                Chunks::Manifest(manifest) => Chunks::Manifest(manifest.map_sources(map)?),
+                Chunks::Folder(folder) => {
+                    Chunks::Folder(Folder { source: map(&folder.source)?, ..folder.clone() })
+                }
+            };
+            leaf.with_layout(Layout::Chunked(Chunked { chunks, ..chunked.clone() }))
+        })?;
+        mapped.with_label(Label::joined([self.label()].into_iter()))
+    }
+}

@@ -1,0 +1,246 @@
+//! Turns one part's stored values into those of the array that it belongs to.
+
+use std::ops::{Add, Mul};
+
+use super::Encoding;
+use crate::codec::cast;
+use crate::error::{Result, bail, ensure, error};
+use crate::meta::{DataType, Numeric, TimeUnit, with_numeric};
+
+/// The missing time, in NumPy and xarray.
+const NOT_A_TIME: i64 = i64::MIN;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Conversion {
+    from: DataType,
+    to: DataType,
+    /// Elements of `from`, one after another.
+    markers: Vec<u8>,
+    kind: Kind,
+}
+
+#[derive(Clone, Debug)]
+enum Kind {
+    /// To a type that holds every value.
+    Widen,
+    /// To floats: masks, unpacks in single or double precision, then rebases.
+    Unpack { single: bool, scale: f64, offset: f64, rebase: Option<(f64, f64)> },
+    /// To 64-bit ticks, exactly.
+    Rebase { factor: i128, shift: i128 },
+}
+
+impl TimeUnit {
+    /// How many of `finer` make one of these, if a fixed whole number does.
+    pub(crate) fn ratio(&self, finer: &TimeUnit) -> Option<i128> {
+        let steps = [
+            ("W", 7),
+            ("D", 24),
+            ("h", 60),
+            ("m", 60),
+            ("s", 1000),
+            ("ms", 1000),
+            ("us", 1000),
+            ("ns", 1000),
+            ("ps", 1000),
+            ("fs", 1000),
+            ("as", 1),
+        ];
+        let length = |unit: &TimeUnit| {
+            let base = match unit.code {
+                "Y" => -12,
+                "M" => -1,
+                code => {
+                    steps[steps.iter().position(|step| step.0 == code)?..].iter().map(|step| step.1).product()
+                }
+            };
+            Some(base * i128::from(unit.scale))
+        };
+        // Months have no length in seconds; giving them the other sign keeps the two families apart.
+        let (ours, theirs) = (length(self)?, length(finer)?);
+        (ours % theirs == 0 && ours / theirs > 0).then_some(ours / theirs)
+    }
+}
+
+impl DataType {
+    /// Whether every value of `other` has an exact counterpart in this type.
+    pub(crate) fn holds(&self, other: &DataType) -> bool {
+        use DataType::*;
+        let digits = |dtype: &DataType| match dtype {
+            Float16 => Some(11),
+            Float32 | Complex64 => Some(24),
+            Float64 | Complex128 => Some(53),
+            _ => None,
+        };
+        match (self, other) {
+            _ if self == other => true,
+            (FixedBytes(ours), FixedBytes(theirs)) | (FixedString(ours), FixedString(theirs)) => {
+                ours >= theirs
+            }
+            (DateTime(ours), DateTime(theirs)) | (TimeDelta(ours), TimeDelta(theirs)) => {
+                theirs.ratio(ours).is_some()
+            }
+            (_, Bool) => self.is_real() || digits(self).is_some(),
+            (_, Complex64 | Complex128) => *self == Complex128,
+            _ => match (self.integer_range(), other.integer_range()) {
+                (Some(ours), Some(theirs)) => ours.contains(theirs.start()) && ours.contains(theirs.end()),
+                (None, Some(theirs)) => digits(self).is_some_and(|digits| *theirs.end() < 1 << digits),
+                (_, None) => digits(other).is_some() && digits(self) >= digits(other),
+            },
+        }
+    }
+}
+
+impl Conversion {
+    /// `None` if values pass unchanged.
+    ///
+    /// # Errors
+    /// `Format` for a pair that no join gives, as a forged index might hold.
+    pub(crate) fn between(source: &Encoding, target: &Encoding) -> Result<Option<Self>> {
+        if source == target {
+            return Ok(None);
+        }
+        let impossible = || {
+            error!(
+                Format,
+                "a part's {} values cannot be converted to the array's {}", source.dtype, target.dtype
+            )
+        };
+        let rebase = match (&source.time, &target.time) {
+            (from, to) if from == to => None,
+            (Some(from), Some(to)) => Some(from.rebasing(to).ok_or_else(impossible)?),
+            _ => return Err(impossible()),
+        };
+        let (from, to) = (source.read_as.clone(), target.dtype.clone());
+        let same_meaning = source.markers == target.markers && !source.is_packed() && rebase.is_none();
+        let kind = match (&from, &to) {
+            _ if target.is_packed() || source.opaque != target.opaque => return Err(impossible()),
+            (DataType::DateTime(coarse), DataType::DateTime(fine))
+            | (DataType::TimeDelta(coarse), DataType::TimeDelta(fine)) => {
+                Kind::Rebase { factor: coarse.ratio(fine).ok_or_else(impossible)?, shift: 0 }
+            }
+            _ if same_meaning && to.holds(&from) => Kind::Widen,
+            _ if to.is_float() && (from.is_real() || from == DataType::Bool) => Kind::Unpack {
+                single: source.is_packed() && source.decoded_type() == DataType::Float32,
+                scale: source.scale.map_or(1.0, |scale| scale.value),
+                // Adding -0.0 changes no value, not even a zero's sign.
+                offset: source.offset.map_or(-0.0, |offset| offset.value),
+                rebase: rebase.map(|(factor, shift)| (factor as f64, shift as f64)),
+            },
+            (_, DataType::Int64) if from.is_integer() && !source.is_packed() => {
+                let (factor, shift) = rebase.unwrap_or((1, 0));
+                Kind::Rebase { factor, shift }
+            }
+            _ => return Err(impossible()),
+        };
+        let mut markers: Vec<u8> =
+            source.markers.iter().filter_map(|&marker| from.element(marker)).flatten().collect();
+        if (source.time.is_some() && from == DataType::Int64)
+            || matches!(from, DataType::DateTime(_) | DataType::TimeDelta(_))
+        {
+            markers.extend(NOT_A_TIME.to_le_bytes());
+        }
+        Ok(Some(Self { from, to, markers, kind })
+            .filter(|it| it.from != it.to || !matches!(it.kind, Kind::Widen)))
+    }
+
+    /// Converts native elements. `out` has room for as many as `values` holds.
+    ///
+    /// # Errors
+    /// `Concat` for a value that the result cannot hold exactly.
+    pub(crate) fn apply(&self, values: &[u8], out: &mut [u8]) -> Result<()> {
+        match self.kind {
+            Kind::Widen => self.widen(values, out),
+            Kind::Rebase { factor, shift } => {
+                with_numeric!(&self.from, S => self.rebase::<S>(factor, shift, values, out)?, ())
+            }
+            Kind::Unpack { single, scale, offset, rebase } => with_numeric!(&self.from, S => {
+                if !S::IS_FLOAT && size_of::<S>() == 8 && scale == 1.0 && offset == 0.0 {
+                    self.check_exact::<S>(values)?;
+                }
+                match (&self.to, single) {
+                    (DataType::Float32, true) => unpack::<S, f32, f32>(scale as f32, offset as f32, rebase, values, out),
+                    (DataType::Float32, false) => unpack::<S, f64, f32>(scale, offset, rebase, values, out),
+                    (DataType::Float64, true) => unpack::<S, f32, f64>(scale as f32, offset as f32, rebase, values, out),
+                    (DataType::Float64, false) => unpack::<S, f64, f64>(scale, offset, rebase, values, out),
+                    _ => unpack::<S, f64, half::f16>(scale, offset, rebase, values, out),
+                }
+                for marker in self.markers.chunks_exact(size_of::<S>()).map(S::load) {
+                    match self.to {
+                        DataType::Float32 => mask(marker, f32::NAN, values, out),
+                        DataType::Float64 => mask(marker, f64::NAN, values, out),
+                        _ => mask(marker, half::f16::NAN, values, out),
+                    }
+                }
+            }, ()),
+        }
+        Ok(())
+    }
+
+    fn widen(&self, values: &[u8], out: &mut [u8]) {
+        use DataType::{Complex64, Complex128};
+        let (from_size, to_size) = (self.from.size().unwrap_or(1), self.to.size().unwrap_or(1));
+        match (&self.from, &self.to) {
+            (Complex64, Complex128) => cast(&DataType::Float32, &DataType::Float64, values, out),
+            (from, to) if to.is_real() => cast(from, to, values, out),
+            (from, to) => {
+                out.fill(0);
+                for (value, out) in values.chunks_exact(from_size).zip(out.chunks_exact_mut(to_size)) {
+                    match to {
+                        Complex64 | Complex128 => cast(from, &to.complex_half(), value, out),
+                        _ => out[..from_size].copy_from_slice(value),
+                    }
+                }
+            }
+        }
+    }
+
+    fn is_marker(&self, value: &[u8]) -> bool {
+        self.markers.chunks_exact(value.len()).any(|marker| marker == value)
+    }
+
+    fn check_exact<S: Numeric>(&self, values: &[u8]) -> Result<()> {
+        for value in values.chunks_exact(size_of::<S>()) {
+            let (number, float) = (S::load(value).to_number(), S::load(value).to_f64());
+            let exact = float.abs() < 9e15 || number.to_int() == Some(float as i128) || self.is_marker(value);
+            ensure!(exact, Concat, "the {} value {number} has no exact float64", self.from);
+        }
+        Ok(())
+    }
+
+    fn rebase<S: Numeric>(&self, factor: i128, shift: i128, values: &[u8], out: &mut [u8]) -> Result<()> {
+        for (value, out) in values.chunks_exact(size_of::<S>()).zip(out.chunks_exact_mut(8)) {
+            let ticks = S::load(value).to_number().to_int().unwrap_or(0);
+            match ticks.checked_mul(factor).and_then(|ticks| i64::try_from(ticks + shift).ok()) {
+                _ if self.is_marker(value) => NOT_A_TIME.store(out),
+                Some(ticks) if ticks != NOT_A_TIME => ticks.store(out),
+                _ => bail!(Concat, "the time {ticks} does not fit 64 bits in the joined array's units"),
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Computes in `W`, rounding after each step as xarray does.
+#[multiversion::multiversion(targets("x86_64+avx2"))]
+fn unpack<S: Numeric, W: Numeric + Mul<Output = W> + Add<Output = W>, D: Numeric>(
+    scale: W,
+    offset: W,
+    rebase: Option<(f64, f64)>,
+    values: &[u8],
+    out: &mut [u8],
+) {
+    for (value, out) in values.chunks_exact(size_of::<S>()).zip(out.chunks_exact_mut(size_of::<D>())) {
+        let value = S::load(value).cast::<W>() * scale + offset;
+        rebase
+            .map_or(value.cast::<D>(), |(factor, shift)| D::from_f64(value.to_f64() * factor + shift))
+            .store(out);
+    }
+}
+
+#[multiversion::multiversion(targets("x86_64+avx2"))]
+fn mask<S: Numeric, D: Numeric>(marker: S, nan: D, values: &[u8], out: &mut [u8]) {
+    for (value, out) in values.chunks_exact(size_of::<S>()).zip(out.chunks_exact_mut(size_of::<D>())) {
+        let kept = D::load(out);
+        (if S::load(value) == marker { nan } else { kept }).store(out);
+    }
+}

@@ -1,0 +1,44 @@
+//! Stored elements to native ones: byte order, and the padding of records.
+
+use multiversion::multiversion;
+
+use crate::meta::{DataType, Packing};
+
+/// Unpacks whole elements from `stored` until `out` is full.
+pub(crate) fn unpack(packing: &Packing, dtype: &DataType, stored: &[u8], out: &mut [u8]) {
+    match packing {
+        Packing::Little => out.copy_from_slice(stored),
+        Packing::Big => swap_words(dtype.word_size().unwrap_or(1), stored, out),
+        Packing::Fields { size, moves, .. } => {
+            let native_size = out.len() / (stored.len() / size);
+            for step in moves.iter() {
+                let records = stored.chunks_exact(*size).zip(out.chunks_exact_mut(native_size));
+                let fields = records
+                    .map(|(from, to)| (&from[step.from..][..step.len], &mut to[step.to..][..step.len]));
+                fields.for_each(|(from, to)| swap_any(step.word, from, to));
+            }
+        }
+    }
+}
+
+#[multiversion(targets("x86_64+avx2"))]
+pub(super) fn swap_words(word: usize, from: &[u8], to: &mut [u8]) {
+    swap_any(word, from, to);
+}
+
+#[inline(always)]
+fn swap_any(word: usize, from: &[u8], to: &mut [u8]) {
+    match word {
+        2 => map_words(from, to, |word| u16::from_be_bytes(word).to_le_bytes()),
+        4 => map_words(from, to, |word| u32::from_be_bytes(word).to_le_bytes()),
+        8 => map_words(from, to, |word| u64::from_be_bytes(word).to_le_bytes()),
+        _ => to.copy_from_slice(from),
+    }
+}
+
+#[inline(always)]
+fn map_words<const N: usize>(from: &[u8], to: &mut [u8], map: impl Fn([u8; N]) -> [u8; N]) {
+    for (to, &from) in to.as_chunks_mut().0.iter_mut().zip(from.as_chunks().0) {
+        *to = map(from);
+    }
+}

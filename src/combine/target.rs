@@ -1,0 +1,226 @@
+//! Chooses the one type and meaning that all parts' values are converted to.
+
+use super::conflict;
+use crate::array::{Array, Calendar, Conversion, Encoding, TimeUnits};
+use crate::error::Result;
+use crate::json::Json;
+use crate::meta::{Attr, DataType, Meta, Number};
+use crate::select::Selection;
+
+/// Attributes that say how stored values are decoded.
+const ENCODING: [&str; 5] = ["_FillValue", "missing_value", "scale_factor", "add_offset", "_Unsigned"];
+/// Attributes that hold stored values, and are wrong once those are rescaled or if parts disagree on them.
+const STORED_VALUES: [&str; 7] =
+    ["valid_range", "valid_min", "valid_max", "actual_range", "flag_values", "flag_masks", "flag_meanings"];
+
+/// A chunked array somewhere below a part, with that part's number.
+type Leaf = (usize, Array);
+
+/// The description of the parts' values once joined. Its dimension names are the first part's.
+pub(super) fn joined_meta(parts: &[Array]) -> Result<Meta> {
+    let mut meta = parts[0].meta().clone();
+    check_units(parts, &mut meta)?;
+    for name in STORED_VALUES {
+        let value = |part: &Array| part.meta().attrs.get(name).map(|attr| attr.value.clone());
+        if meta.attrs.get(name).is_some() && parts.iter().any(|part| value(part) != value(&parts[0])) {
+            meta.attrs.remove(name);
+        }
+    }
+    if parts.iter().all(|part| part.encoding() == parts[0].encoding()) {
+        return Ok(meta);
+    }
+
+    let mut leaves = Vec::new();
+    for (number, part) in parts.iter().enumerate() {
+        leaves.extend(part.leaves()?.into_iter().map(|leaf| (number, leaf)));
+    }
+    let (first, encodings) = (&leaves[0].1, || leaves.iter().map(|(_, leaf)| leaf.encoding()));
+    check_reconcilable(parts, &leaves)?;
+    let time = common_time(parts, &leaves)?;
+    let rebased = encodings().any(|encoding| encoding.time != time);
+    let rescaled =
+        rebased || encodings().any(|encoding| encoding.is_packed() || encoding.read_as != encoding.dtype);
+    ENCODING.iter().for_each(|name| drop(meta.attrs.remove(name)));
+    meta.fill_is_marker = false;
+    if let Some(time) = &time {
+        meta.attrs.insert("units", Json::from(time.to_string()));
+    }
+
+    let same = encodings().all(|encoding| encoding == first.encoding());
+    if same || (!rescaled && encodings().all(|encoding| encoding.markers == first.encoding().markers)) {
+        meta.dtype = promote(parts, &leaves, |encoding| Some(encoding.dtype.clone()))?;
+        let stored = first.meta().cf_attrs();
+        for (name, attr) in ENCODING.iter().filter_map(|name| Some((name, stored.get(name)?))) {
+            meta.attrs
+                .insert(name, if same { attr.clone() } else { retyped(attr, first.dtype(), &meta.dtype) });
+        }
+        return with_fill_of(first, meta);
+    }
+
+    STORED_VALUES.iter().filter(|_| rescaled).for_each(|name| drop(meta.attrs.remove(name)));
+    meta.dtype = if time.is_some() {
+        let whole = encodings().all(|encoding| encoding.read_as.is_integer() && !encoding.is_packed());
+        if whole { DataType::Int64 } else { DataType::Float64 }
+    } else {
+        // Masking makes floats of 64-bit integers, which must not hide that their own types do not mix.
+        promote(parts, &leaves, |encoding| (!encoding.is_packed()).then(|| encoding.read_as.clone()))?;
+        promote(parts, &leaves, |encoding| Some(encoding.decoded_type())).or_else(|error| {
+            let masked = |encoding: &Encoding| encoding.read_as.is_integer() && !encoding.is_packed();
+            if encodings().all(masked) { Ok(DataType::Float64) } else { Err(error) }
+        })?
+    };
+    let masked = encodings().any(|encoding| !encoding.markers.is_empty());
+    mark_missing(&mut meta, masked);
+    with_fill_of(first, meta)
+}
+
+/// Declares the value that masked elements take, if there can be any.
+fn mark_missing(meta: &mut Meta, masked: bool) {
+    if masked {
+        let value = if meta.dtype.is_float() { Json::Float(f64::NAN) } else { i64::MIN.into() };
+        meta.attrs.insert("_FillValue", Attr { value, dtype: Some(meta.dtype.clone()) });
+    }
+}
+
+/// Gives `meta` the storage fill of `array`, converted. It is for show: each part's gaps hold its own fill.
+fn with_fill_of(array: &Array, mut meta: Meta) -> Result<Meta> {
+    meta.fill = array.meta().fill.clone();
+    let mut fill = meta.dtype.zero().to_vec();
+    if let Some(conversion) = Conversion::between(array.encoding(), &Encoding::of(&meta))? {
+        meta.fill = conversion.apply(&meta.fill, &mut fill).map_or(meta.dtype.zero(), |()| fill.into());
+    }
+    Ok(meta)
+}
+
+/// A marker as the wider type sees it: first rounded to the type that it was compared in.
+fn retyped(attr: &Attr, from: &DataType, to: &DataType) -> Attr {
+    let Some(numbers) = attr.numbers().filter(|_| to.is_real()) else { return attr.clone() };
+    let stored = |number: Number| from.element(number).and_then(|bits| from.number(&bits)).unwrap_or(number);
+    let mut values: Vec<Json> = numbers.into_iter().map(|number| stored(number).into()).collect();
+    let value = if attr.value.as_list().is_some() { values.into() } else { values.remove(0) };
+    Attr { value, dtype: Some(to.clone()) }
+}
+
+/// Physical units must be the same where given. Calendars must be the same, and time units may differ.
+fn check_units(parts: &[Array], meta: &mut Meta) -> Result<()> {
+    let text = |n: usize, name| parts[n].meta().attrs.text(name).map(str::trim);
+    let shown = |n: usize, name| (n, text(n, name).map_or("none".into(), |text| format!("{text:?}")));
+    let model = (0..parts.len()).find(|&n| text(n, "units").is_some()).unwrap_or(0);
+    for (n, part) in parts.iter().enumerate() {
+        let (ours, theirs) = (parts[model].encoding().time.is_some(), part.encoding().time.is_some());
+        if ours != theirs
+            || (!ours && text(n, "units").is_some_and(|units| Some(units) != text(model, "units")))
+        {
+            return Err(conflict(
+                parts,
+                "the attribute \"units\" differs",
+                shown(model, "units"),
+                shown(n, "units"),
+            ));
+        }
+        if Calendar::named(text(n, "calendar")) != Calendar::named(text(model, "calendar")) && ours {
+            return Err(conflict(
+                parts,
+                "the attribute \"calendar\" differs",
+                shown(model, "calendar"),
+                shown(n, "calendar"),
+            ));
+        }
+    }
+    parts[model]
+        .meta()
+        .attrs
+        .get("units")
+        .into_iter()
+        .for_each(|units| meta.attrs.insert("units", units.clone()));
+    Ok(())
+}
+
+fn check_reconcilable(parts: &[Array], leaves: &[Leaf]) -> Result<()> {
+    let (model, first) = &leaves[0];
+    for (n, leaf) in leaves {
+        let (ours, theirs) = (first.encoding(), leaf.encoding());
+        let alike = ours.opaque == theirs.opaque && (!ours.dtype.is_real() || ours == theirs);
+        if let Some((name, _)) = ours.opaque.iter().chain(&theirs.opaque).next().filter(|_| !alike) {
+            let shown = |leaf: &Array| {
+                leaf.meta().cf_attrs().get(name).map_or("none".into(), |attr| attr.value.excerpt())
+            };
+            let what = format!("the attribute {name:?} is not a number, so the values cannot be converted");
+            return Err(conflict(parts, &what, (*model, shown(first)), (*n, shown(leaf))));
+        }
+    }
+    Ok(())
+}
+
+fn common_time(parts: &[Array], leaves: &[Leaf]) -> Result<Option<TimeUnits>> {
+    let (model, first) = (leaves[0].0, &leaves[0].1.encoding().time);
+    let Some((n, other)) = leaves.iter().find(|(_, leaf)| leaf.encoding().time != *first) else {
+        return Ok(first.clone());
+    };
+    let all: Option<Vec<_>> = leaves.iter().map(|(_, leaf)| leaf.encoding().time.as_ref()).collect();
+    all.and_then(|all| TimeUnits::common(&all)).map(Some).ok_or_else(|| {
+        let shown =
+            |units: &Option<TimeUnits>| units.as_ref().map_or("none".into(), |units| format!("\"{units}\""));
+        let what = "the attribute \"units\" differs, and the times cannot be converted exactly";
+        conflict(parts, what, (model, shown(first)), (*n, shown(&other.encoding().time)))
+    })
+}
+
+/// The narrowest type that holds every value of each leaf's `type_of`.
+fn promote(
+    parts: &[Array],
+    leaves: &[Leaf],
+    type_of: impl Fn(&Encoding) -> Option<DataType>,
+) -> Result<DataType> {
+    use DataType::*;
+    let mut types = indexmap::IndexMap::new();
+    for (n, leaf) in leaves {
+        if let Some(dtype) = type_of(leaf.encoding()) {
+            types.entry(dtype).or_insert((*n, leaf.dtype()));
+        }
+    }
+    let numbers = [
+        Int8, UInt8, Int16, UInt16, Int32, UInt32, Int64, UInt64, Float16, Float32, Float64, Complex64,
+        Complex128,
+    ];
+    let common = |among: &[&DataType]| {
+        let mut candidates = among.iter().copied().chain(&numbers);
+        candidates.find(|candidate| among.iter().all(|dtype| candidate.holds(dtype))).cloned()
+    };
+    let all: Vec<_> = types.keys().collect();
+    common(&all).ok_or_else(|| {
+        let mut pairs = (0..all.len()).flat_map(|b| (0..b).map(move |a| (a, b)));
+        let (a, b) = pairs.find(|&(a, b)| common(&[all[a], all[b]]).is_none()).unwrap_or((0, all.len() - 1));
+        conflict(parts, "no data type holds every value of both", types[a], types[b])
+    })
+}
+
+impl Array {
+    /// A view whose values are unpacked and masked as xarray would: `scale_factor`, `add_offset` and
+    /// `_Unsigned` are applied, and markers become NaN. An array that needs none of that is returned as it is.
+    ///
+    /// # Errors
+    /// `Format` if one of those attributes is not a number.
+    pub fn unpacked(&self) -> Result<Array> {
+        let encoding = self.encoding();
+        if let Some((name, value)) = encoding.opaque.first().filter(|_| self.dtype().is_real()) {
+            crate::error::bail!(
+                Format,
+                "{}: the attribute {name:?} must be a number, not {}",
+                self.label(),
+                value.excerpt()
+            );
+        }
+        if encoding.is_plain() {
+            return Ok(self.clone());
+        }
+        let mut meta = Meta { dtype: encoding.decoded_type(), fill_is_marker: false, ..self.meta().clone() };
+        let rescaled = encoding.is_packed() || encoding.read_as != encoding.dtype;
+        ENCODING
+            .iter()
+            .chain(STORED_VALUES.iter().filter(|_| rescaled))
+            .for_each(|name| drop(meta.attrs.remove(name)));
+        mark_missing(&mut meta, !encoding.markers.is_empty());
+        self.view_as(&Selection::all(self.shape())?, with_fill_of(self, meta)?)
+    }
+}

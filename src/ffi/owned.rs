@@ -1,0 +1,98 @@
+//! Results that C reads through plain structs, while Rust owns the memory behind them.
+
+use std::any::Any;
+use std::ffi::c_char;
+
+use super::put;
+use crate::error::Result;
+use crate::json::Json;
+use crate::read::Strings;
+
+/// `view` comes first, so a pointer to it is a pointer to the whole.
+#[repr(C)]
+pub(super) struct Owned<View> {
+    view: View,
+    owner: Box<dyn Any>,
+}
+
+impl<View> Owned<View> {
+    /// `describe` may point into heap memory that `owner` holds.
+    pub(super) fn new<Owner: 'static>(owner: Owner, describe: impl FnOnce(&Owner) -> View) -> Self {
+        let owner = Box::new(owner);
+        Self { view: describe(&owner), owner }
+    }
+
+    pub(super) fn into_raw(self) -> *mut View {
+        Box::into_raw(Box::new(self)).cast()
+    }
+
+    pub(super) unsafe fn put(out: *mut *mut View, make: impl FnOnce() -> Result<Self>) -> Result<()> {
+        put(out, || Ok(std::ptr::null_mut()))?;
+        put(out, || make().map(Self::into_raw))
+    }
+
+    pub(super) unsafe fn free(view: *mut View) {
+        super::free(view.cast::<Self>());
+    }
+}
+
+/// Bytes that the library made. Where they are text, a zero byte follows the last one.
+#[repr(C)]
+pub struct zw_buffer {
+    /// The bytes.
+    pub data: *const u8,
+    /// Their number.
+    pub len: usize,
+}
+
+pub(super) fn buffer<T: bytemuck::Pod>(values: impl AsRef<[T]> + 'static) -> Owned<zw_buffer> {
+    Owned::new(values, |values| zw_buffer {
+        data: values.as_ref().as_ptr().cast(),
+        len: size_of_val(values.as_ref()),
+    })
+}
+
+pub(super) fn json_buffer(document: &Json) -> Owned<zw_buffer> {
+    Owned::new(format!("{document}\0"), |text| zw_buffer { data: text.as_ptr(), len: text.len() - 1 })
+}
+
+/// Releases a buffer.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn zw_buffer_free(buffer: *mut zw_buffer) {
+    Owned::free(buffer);
+}
+
+/// A list of strings. Item `i` starts at `data + offsets[i]`, has `offsets[i + 1] - offsets[i] - 1` bytes,
+/// and is followed by a zero byte.
+#[repr(C)]
+pub struct zw_strings {
+    /// The number of items.
+    pub count: usize,
+    /// All items, one after another.
+    pub data: *const c_char,
+    /// `count + 1` offsets into `data`.
+    pub offsets: *const u64,
+}
+
+pub(super) fn owned_strings(strings: Strings) -> Owned<zw_strings> {
+    Owned::new(strings, |Strings { data, offsets }| zw_strings {
+        count: offsets.len() - 1,
+        data: data.as_ptr().cast(),
+        offsets: offsets.as_ptr(),
+    })
+}
+
+pub(super) fn strings(items: impl IntoIterator<Item = impl AsRef<str>>) -> Owned<zw_strings> {
+    let mut strings = Strings { data: Vec::new(), offsets: vec![0] };
+    for item in items {
+        strings.data.extend(item.as_ref().bytes().chain([0]));
+        strings.offsets.push(strings.data.len() as u64);
+    }
+    owned_strings(strings)
+}
+
+/// Releases a list of strings.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn zw_strings_free(strings: *mut zw_strings) {
+    Owned::free(strings);
+}

@@ -1,0 +1,137 @@
+//! Reading values.
+
+use std::ffi::c_void;
+use std::ops::ControlFlow;
+use std::time::Duration;
+
+use super::node::{array_at, zw_node};
+use super::owned::{owned_strings, zw_strings};
+use super::selection::{strided, zw_selection};
+use super::status::{boundary, zw_error, zw_status};
+use super::{borrow, handles, items, items_mut};
+use crate::error::Result;
+use crate::read::Progress;
+
+/// Watches a read. The callback runs on the thread that called the read, and must not unwind or jump out.
+#[repr(C)]
+pub struct zw_progress {
+    /// Gets `context`, the elements done and the total. Returning false cancels the read.
+    pub callback: Option<unsafe extern "C" fn(context: *mut c_void, done: u64, total: u64) -> bool>,
+    /// Passed to the callback.
+    pub context: *mut c_void,
+    /// The least time before the first call and between calls. With 0, it is called after every step.
+    pub interval_ms: u32,
+}
+
+#[inline]
+unsafe fn watched<T>(
+    progress: *const zw_progress,
+    read: impl FnOnce(Option<Progress>) -> Result<T>,
+) -> Result<T> {
+    let Some(&zw_progress { callback: Some(callback), context, interval_ms }) = progress.as_ref() else {
+        return read(None);
+    };
+    let mut report = |done, total| {
+        if callback(context, done, total) { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+    };
+    read(Some(Progress::new(Duration::from_millis(interval_ms.into()), &mut report)))
+}
+
+/// Reads, on each of `ndim` axes, `count` elements from `start`, `step` apart, into `dst`: C order, native byte order.
+///
+/// Steps may be negative; NULL means 1. `dst_len` must be exactly the product of `count` and the item size.
+/// Chunks that the manifest calls missing read as the fill value, and any other fault is an error, after
+/// which the contents of `dst` are unspecified. The call blocks, and may use the library's own threads.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn zw_array_read(
+    array: *const zw_node,
+    start: *const u64,
+    count: *const u64,
+    step: *const i64,
+    ndim: usize,
+    dst: *mut c_void,
+    dst_len: usize,
+    err: *mut *mut zw_error,
+) -> zw_status {
+    zw_array_read_watched(array, start, count, step, ndim, dst, dst_len, std::ptr::null(), err)
+}
+
+/// As zw_array_read, watched by `progress` unless that is NULL.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn zw_array_read_watched(
+    array: *const zw_node,
+    start: *const u64,
+    count: *const u64,
+    step: *const i64,
+    ndim: usize,
+    dst: *mut c_void,
+    dst_len: usize,
+    progress: *const zw_progress,
+    err: *mut *mut zw_error,
+) -> zw_status {
+    boundary(err, || {
+        let (array, dst) = (array_at(array)?, items_mut(dst.cast(), dst_len, "dst")?);
+        let selection = strided(array.shape(), start, count, step, ndim)?;
+        watched(progress, |progress| array.read_into(&selection, dst, progress))
+    })
+}
+
+/// As zw_array_read_watched, for a selection of any kind. `dst_len` follows from zw_selection_shape.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn zw_array_read_selection(
+    array: *const zw_node,
+    selection: *const zw_selection,
+    dst: *mut c_void,
+    dst_len: usize,
+    progress: *const zw_progress,
+    err: *mut *mut zw_error,
+) -> zw_status {
+    boundary(err, || {
+        let (array, selection, dst) =
+            (array_at(array)?, &borrow(selection, "selection")?.0, items_mut(dst.cast(), dst_len, "dst")?);
+        watched(progress, |progress| array.read_into(selection, dst, progress))
+    })
+}
+
+/// Reads `count` selections, each into its own buffer, fetching and decoding each chunk once.
+/// The buffers must not overlap.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn zw_array_read_batch(
+    array: *const zw_node,
+    selections: *const *const zw_selection,
+    dsts: *const *mut c_void,
+    dst_lens: *const usize,
+    count: usize,
+    progress: *const zw_progress,
+    err: *mut *mut zw_error,
+) -> zw_status {
+    boundary(err, || {
+        let buffers = items(dsts, count, "dsts")?.iter().zip(items(dst_lens, count, "dst_lens")?);
+        let requests =
+            handles(selections, count, "selections", |selection| &selection.0)?.into_iter().zip(buffers);
+        let mut requests = requests
+            .map(|(selection, (dst, &len))| Ok((selection, items_mut(dst.cast(), len, "dsts")?)))
+            .collect::<Result<Vec<_>>>()?;
+        watched(progress, |progress| array_at(array)?.read_batch_into(&mut requests, progress))
+    })
+}
+
+/// Reads `count` selections of a ZW_STRING or ZW_BYTES array. `out` has room for `count` lists, each in C order.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn zw_array_read_strings(
+    array: *const zw_node,
+    selections: *const *const zw_selection,
+    count: usize,
+    progress: *const zw_progress,
+    out: *mut *mut zw_strings,
+    err: *mut *mut zw_error,
+) -> zw_status {
+    boundary(err, || {
+        let out = items_mut(out, count, "out")?;
+        out.fill(std::ptr::null_mut());
+        let selections = handles(selections, count, "selections", |selection| &selection.0)?;
+        let lists = watched(progress, |progress| array_at(array)?.read_strings(&selections, progress))?;
+        out.iter_mut().zip(lists).for_each(|(out, list)| *out = owned_strings(list).into_raw());
+        Ok(())
+    })
+}

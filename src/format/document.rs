@@ -1,0 +1,274 @@
+//! One array's Zarr metadata, v2 or v3.
+
+use std::sync::Arc;
+
+use crate::array::{Array, Chunked, Chunks, Folder, KeyEncoding, Label, Origin};
+use crate::error::{Result, bail, ensure};
+use crate::grid::{Grid, Units};
+use crate::json::{Json, object};
+use crate::manifest::Manifest;
+use crate::meta::{Attr, Attrs, Chain, DataType, Meta, Number, Packing, Serializer, from_base64, to_base64};
+use crate::source::{self, Options, Source};
+
+/// The members of a v3 array's metadata that we understand. The last seven are our own.
+const V3_MEMBERS: [&str; 18] = [
+    "zarr_format",
+    "node_type",
+    "shape",
+    "data_type",
+    "chunk_grid",
+    "chunk_key_encoding",
+    "fill_value",
+    "codecs",
+    "attributes",
+    "dimension_names",
+    "storage_transformers",
+    "attribute_types",
+    "fill_is_marker",
+    "name",
+    "file",
+    "threads",
+    "manifest",
+    "folder",
+];
+
+pub(crate) struct ArrayDocument {
+    pub meta: Arc<Meta>,
+    pub grid: Grid,
+    pub chain: Arc<Chain>,
+    pub keys: KeyEncoding,
+    pub is_v3: bool,
+}
+
+impl ArrayDocument {
+    /// A v2 document carries its `.zattrs` as the member `attributes`.
+    pub(crate) fn parse(document: &Json) -> Result<Self> {
+        let shape = document.counts("shape")?;
+        crate::limits::check_rank(shape.len())?;
+        match document.get("zarr_format").as_count() {
+            Some(2) => Self::parse_v2(document, &shape),
+            None if !document.get("dtype").is_null() => Self::parse_v2(document, &shape),
+            Some(3) | None => Self::parse_v3(document, &shape),
+            Some(other) => bail!(Format, "Zarr format {other} is not supported"),
+        }
+    }
+
+    /// Whether the document names a data type that we lack, as opposed to being malformed.
+    pub(super) fn has_foreign_type(document: &Json) -> bool {
+        let name =
+            [document.get("dtype"), document.get("data_type")].into_iter().find(|name| !name.is_null());
+        name.is_some_and(|name| {
+            DataType::parse(name).is_err_and(|error| error.kind() == crate::ErrorKind::Format)
+        })
+    }
+
+    fn parse_v2(document: &Json, shape: &[u64]) -> Result<Self> {
+        let (mut dtype, packing) = DataType::parse(document.field("dtype", "a type", Some)?)?;
+        let chain = Chain::from_v2(document, &mut dtype, packing.clone(), shape.len())?;
+        let mut meta = parse_meta(document, dtype, &packing, shape.len())?;
+        // kerchunk gives plain HDF5 a fill of zero that marks nothing.
+        let is_plain_hdf5 = !shape.is_empty()
+            && meta.dims.iter().all(|dim| dim.as_ref().is_some_and(|dim| dim.starts_with("phony_dim_")));
+        meta.fill_is_marker =
+            !(document.get("fill_value").is_null() || is_plain_hdf5 && meta.fill == meta.dtype.zero());
+        if let Some(marker) = meta.marker().filter(|_| meta.attrs.get("_FillValue").is_some()) {
+            meta.attrs.insert("_FillValue", marker);
+        }
+        let keys =
+            KeyEncoding { prefixed: false, separator: separator(document.get("dimension_separator"), '.')? };
+        let grid = Grid::regular(shape, &document.counts("chunks")?)?;
+        Ok(Self { meta: meta.into(), grid, chain: chain.into(), keys, is_v3: false })
+    }
+
+    fn parse_v3(document: &Json, shape: &[u64]) -> Result<Self> {
+        for (name, value) in document.as_object().into_iter().flatten() {
+            let is_empty = value.is_null() || value.as_list().is_some_and(<[_]>::is_empty);
+            let known = V3_MEMBERS.contains(&name.as_str()) && name != "storage_transformers";
+            ensure!(
+                known || is_empty || *value.get("must_understand") == Json::Bool(false),
+                Format,
+                "the extension {name:?} is not supported"
+            );
+        }
+        let (meta, packing) = parse_v3_meta(document, shape.len())?;
+        let chain = Chain::from_v3(document.list("codecs")?, &meta.dtype, &packing, shape.len())?;
+        let encoding = document.get("chunk_key_encoding");
+        let given = encoding.get("configuration").get("separator");
+        let keys = match encoding.as_str().or(encoding.get("name").as_str()).unwrap_or("default") {
+            "default" => KeyEncoding { prefixed: true, separator: separator(given, '/')? },
+            "v2" => KeyEncoding { prefixed: false, separator: separator(given, '.')? },
+            other => bail!(Format, "the chunk key encoding {other:?} is not supported"),
+        };
+        let grid = Grid::from_json(shape, document.field("chunk_grid", "a grid", Some)?)?;
+        Ok(Self { meta: meta.into(), grid, chain: chain.into(), keys, is_v3: true })
+    }
+
+    pub(crate) fn with_manifest(&self, manifest: Manifest, label: Label) -> Result<Array> {
+        self.with_chunks(Chunks::Manifest(manifest), label)
+    }
+
+    pub(super) fn in_folder(&self, source: &Source, label: Label) -> Result<Array> {
+        self.with_chunks(
+            Chunks::Folder(Folder { source: source.child(""), keys: self.keys, is_v3: self.is_v3 }),
+            label,
+        )
+    }
+
+    pub(super) fn with_chunks(&self, chunks: Chunks, label: Label) -> Result<Array> {
+        Array::from_chunks(
+            self.meta.clone(),
+            Chunked { grid: self.grid.clone(), chain: self.chain.clone(), chunks },
+            label,
+        )
+    }
+}
+
+fn separator(given: &Json, by_default: char) -> Result<char> {
+    match given.as_str() {
+        Some(".") => Ok('.'),
+        Some("/") => Ok('/'),
+        _ if given.is_null() => Ok(by_default),
+        _ => bail!(Format, "the separator must be \".\" or \"/\", not {}", given.excerpt()),
+    }
+}
+
+/// `data_type` may also be a NumPy name, whose byte order and padding then apply.
+pub(super) fn parse_v3_meta(document: &Json, rank: usize) -> Result<(Meta, Packing)> {
+    let (dtype, packing) = DataType::parse(document.field("data_type", "a type", Some)?)?;
+    let meta = parse_meta(document, dtype, &Packing::Little, rank)?;
+    Ok((Meta { fill_is_marker: document.flag("fill_is_marker"), ..meta }, packing))
+}
+
+fn parse_meta(document: &Json, dtype: DataType, packing: &Packing, rank: usize) -> Result<Meta> {
+    let mut attrs = Attrs::from_document(document)?;
+    let names = |list: &Json| {
+        let list = list.as_list().filter(|names| names.len() == rank)?;
+        Some(list.iter().map(|name| name.as_str().map(String::from)).collect::<Vec<_>>())
+    };
+    let from_attribute = attrs.get("_ARRAY_DIMENSIONS").and_then(|attr| names(&attr.value));
+    if from_attribute.is_some() {
+        attrs.remove("_ARRAY_DIMENSIONS");
+    }
+    let dims = names(document.get("dimension_names")).or(from_attribute).unwrap_or(vec![None; rank]);
+    if let Some(text) = attrs.text("_FillValue").filter(|_| dtype.is_real()) {
+        // xarray writes a float marker as the base64 of a float64.
+        let coded =
+            || from_base64(text).filter(|_| dtype.is_float())?.try_into().ok().map(f64::from_le_bytes);
+        if let Some(number) =
+            text.parse().map(Number::Int).ok().or(text.parse().ok().or_else(coded).map(Number::Float))
+        {
+            attrs.insert(
+                "_FillValue",
+                Attr { value: number.into(), dtype: dtype.element(number).map(|_| dtype.clone()) },
+            );
+        }
+    }
+    Ok(Meta {
+        fill: dtype.parse_fill(document.get("fill_value"), packing)?,
+        dtype,
+        fill_is_marker: false,
+        dims,
+        attrs,
+    })
+}
+
+/// The part of our own array documents that every layout has.
+pub(crate) fn describe(array: &Array) -> Json {
+    let meta = array.meta();
+    let data_type = match array
+        .chunked()
+        .and_then(|chunked| chunked.chain.levels().last())
+        .map(|chain| &chain.serializer)
+    {
+        Some(Serializer::Elements(Packing::Fields { descr, .. })) => descr.clone(),
+        _ => meta.dtype.to_v3(),
+    };
+    let mut document = object! {
+        "name" => array.name(),
+        "shape" => array.shape(),
+        "data_type" => data_type,
+        "fill_value" => meta.dtype.fill_to_json(&meta.fill, true),
+        "fill_is_marker" => meta.fill_is_marker,
+        "dimension_names" => meta.dims.clone(),
+    };
+    meta.attrs.add_to(&mut document);
+    document
+}
+
+/// Standard v3 metadata, with the marker where xarray looks for it.
+pub(crate) fn standard_v3(meta: &Meta, grid: &Grid, codecs: Json) -> Json {
+    let mut attrs = meta.cf_attrs();
+    match attrs.get("_FillValue").map(|marker| (marker.value.clone(), marker.numbers())) {
+        Some((_, Some(numbers))) if meta.dtype.is_float() && numbers.len() == 1 => {
+            attrs.insert("_FillValue", Json::from(to_base64(&numbers[0].to_f64().to_le_bytes())));
+        }
+        Some((_, Some(numbers))) if meta.dtype.is_integer() && numbers.len() == 1 => {
+            attrs.remove("_FillValue");
+            numbers[0].to_int().into_iter().for_each(|marker| attrs.insert("_FillValue", Json::Int(marker)));
+        }
+        _ => {}
+    }
+    let mut document = object! {
+        "zarr_format" => 3,
+        "node_type" => "array",
+        "shape" => grid.shape().as_slice(),
+        "data_type" => meta.dtype.to_v3(),
+        "chunk_grid" => grid.to_json(),
+        "chunk_key_encoding" => object! { "name" => "default", "configuration" => object! { "separator" => "/" } },
+        "fill_value" => meta.dtype.fill_to_json(&meta.fill, true),
+        "codecs" => codecs,
+        "attributes" => attrs.values(),
+    };
+    if meta.dims.iter().any(Option::is_some) || meta.dims.is_empty() {
+        document.set("dimension_names", meta.dims.clone());
+    }
+    document
+}
+
+impl Array {
+    /// An array of the chunks in `manifest`, described by Zarr v2 or v3 metadata.
+    ///
+    /// Attributes go in the member `attributes`, and may be typed by `attribute_types`, a map from
+    /// name to data type. The members `name` and `file` label the array in messages.
+    ///
+    /// # Errors
+    /// `Format` if the metadata is invalid or its grid is not the manifest's.
+    pub fn from_manifest(manifest: Manifest, metadata: &Json) -> Result<Self> {
+        ArrayDocument::parse(metadata)?.with_manifest(manifest, Label::from_document(metadata))
+    }
+
+    /// The ordinary Zarr array in the folder at `location`, described by `metadata` instead of its own file.
+    ///
+    /// # Errors
+    /// `Format` if the metadata is invalid.
+    pub fn from_folder(location: &str, metadata: &Json, options: &Options) -> Result<Self> {
+        let source = Source::named(location, options)?;
+        let origin = Origin { threads: options.threads, ..Origin::default() }.into();
+        ArrayDocument::parse(metadata)?.in_folder(&source, Label { origin, ..Label::from_document(metadata) })
+    }
+}
+
+impl Label {
+    pub(crate) fn from_document(document: &Json) -> Self {
+        let file = document.get("file").as_str().map(|file| source::redact(file).into());
+        let threads = document.get("threads").as_count().map(|threads| threads.max(1) as usize);
+        Self {
+            name: document.get("name").as_str().unwrap_or("").into(),
+            origin: Origin { file, threads, identity: None }.into(),
+        }
+    }
+}
+
+impl Units {
+    /// The units of the array that Zarr v2 or v3 `metadata` describes. `shape` and `chunk_grid` are enough.
+    ///
+    /// # Errors
+    /// `Format` if the metadata is invalid.
+    pub fn from_metadata(metadata: &Json) -> Result<Self> {
+        if metadata.get("codecs").is_null() && metadata.get("dtype").is_null() {
+            return Self::new(Grid::from_json(&metadata.counts("shape")?, metadata.get("chunk_grid"))?, None);
+        }
+        let document = ArrayDocument::parse(metadata)?;
+        Self::of(&document.grid, &document.chain)
+    }
+}

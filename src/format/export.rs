@@ -1,0 +1,227 @@
+//! Arrays in the terms of other formats, exactly or not at all.
+
+use super::document::standard_v3;
+use crate::array::{Array, Chunked, Group, Node};
+use crate::error::{Error, Result, error};
+use crate::json::{Json, object};
+use crate::manifest::Manifest;
+use crate::meta::{Chain, DataType, Filter, Packing, Serializer, Step};
+use crate::select::Selection;
+
+/// A hierarchy as Zarr v2, which is what both Kerchunk formats hold.
+#[derive(Default)]
+pub(super) struct Export {
+    /// By store key.
+    pub documents: Vec<(String, Json)>,
+    /// By path, with a final slash unless it is the root.
+    pub manifests: Vec<(String, Manifest)>,
+}
+
+fn refusal(array: &Array, format: &str, reason: &str) -> Error {
+    error!(Format, "{format} cannot hold {}: {reason}. Save it as a .zw index instead", array.label())
+}
+
+fn one_grid<'a>(array: &'a Array, format: &str) -> Result<&'a Chunked> {
+    array.chunked().ok_or_else(|| refusal(array, format, "it is a view, or a concatenation of unlike parts"))
+}
+
+impl Export {
+    pub(super) fn of(root: &Node) -> Result<Self> {
+        let (mut export, mut coordinates) = (Self::default(), Vec::new());
+        root.walk("", &mut |path, node| {
+            let prefix = if path.is_empty() { String::new() } else { format!("{path}/") };
+            let (file, document, attributes) = match node {
+                Node::Group(group) => {
+                    coordinates
+                        .extend(coordinate_names(group)?.into_iter().map(|name| format!("{prefix}{name}")));
+                    (".zgroup", object! { "zarr_format" => 2 }, group.attrs().values())
+                }
+                Node::Array(array) => {
+                    let is_joined_coordinate =
+                        array.chunked().is_none() && coordinates.iter().any(|known| known == path);
+                    let array = if is_joined_coordinate { array.loaded()? } else { array.clone() };
+                    let manifest = one_grid(&array, "Kerchunk")?.manifest()?;
+                    let (document, attributes) = to_v2(&array, &manifest)?;
+                    export.manifests.push((prefix.clone(), manifest));
+                    (".zarray", document, attributes)
+                }
+            };
+            export
+                .documents
+                .extend([(format!("{prefix}{file}"), document), (format!("{prefix}.zattrs"), attributes)]);
+            Ok(())
+        })?;
+        Ok(export)
+    }
+}
+
+/// Dimension coordinates and their bounds. Other tools hold these as values, so a joined one may be inlined.
+fn coordinate_names(group: &Group) -> Result<Vec<String>> {
+    let mut names = Vec::new();
+    for (name, node) in group.members()? {
+        if let Some(array) = node.as_array().filter(|array| array.meta().dims == [Some(name.clone())]) {
+            names.extend(array.meta().attrs.text("bounds").map(String::from).into_iter().chain([name]));
+        }
+    }
+    Ok(names)
+}
+
+/// The `.zarray` and `.zattrs`.
+fn to_v2(array: &Array, manifest: &Manifest) -> Result<(Json, Json)> {
+    let refuse = |reason| refusal(array, "Kerchunk", reason);
+    let (meta, Chunked { grid, chain, .. }) = (array.meta(), one_grid(array, "Kerchunk")?);
+    let chunk_shape = grid.chunk_shape().ok_or_else(|| refuse("its chunks differ in shape"))?;
+    let order = [(chain.order.is_sorted(), "C"), (chain.order.iter().rev().is_sorted(), "F")];
+    let (_, order) = order
+        .into_iter()
+        .find(|(fits, _)| *fits)
+        .ok_or_else(|| refuse("its axes are stored in neither C nor F order"))?;
+    let mut filters: Vec<_> = chain.codecs.iter().map(|codec| codec.to_v2()).collect();
+    let compressor =
+        filters.pop_if(|_| chain.codecs.last().is_some_and(|last| matches!(last.step, Step::Compress(_))));
+    let (dtype, packing) = match &chain.serializer {
+        _ if chain.as_written.is_some() => return Err(refuse("it has a Zarr v3 codec with no v2 form")),
+        Serializer::Shard(_) => return Err(refuse("it is sharded")),
+        Serializer::Elements(Packing::Fields { size, .. }) if Some(*size) != meta.dtype.size() => {
+            return Err(refuse("its records have padding"));
+        }
+        Serializer::Elements(packing @ Packing::Fields { descr, .. }) => (descr.clone(), packing),
+        Serializer::Elements(packing) => (meta.dtype.to_numpy(*packing == Packing::Big), packing),
+        Serializer::Strings => {
+            filters.splice(
+                ..0,
+                chain.unknown_codec().is_none().then(|| object! { "id" => Chain::string_codec(&meta.dtype) }),
+            );
+            (meta.dtype.to_numpy(false), &Packing::Little)
+        }
+    };
+
+    // In v2 one value is both the storage fill and the marker, and `null` stands for zeros and no marker.
+    let mut attrs = meta.cf_attrs();
+    let marker = attrs.get("_FillValue").and_then(|marker| {
+        match (marker.numbers().as_deref(), marker.value.as_str()) {
+            (Some(&[number]), _) => meta.dtype.element(number).map(bytes::Bytes::from),
+            (_, Some(text)) if meta.dtype.fill_to_text(&meta.fill).as_deref() == Some(text) => {
+                Some(meta.fill.clone())
+            }
+            _ => None,
+        }
+    });
+    let fill_matters = manifest.counts()?.missing_chunks > 0;
+    let is_nan = |element: &[u8]| meta.dtype.number(element).is_some_and(|number| number.is_nan());
+    let marks_nothing = attrs.get("_FillValue").is_none()
+        && (is_nan(&meta.fill) || (!meta.dtype.is_real() && meta.dtype.fill_to_text(&meta.fill).is_none()));
+    let fill = match marker {
+        Some(marker) if !fill_matters || marker == meta.fill || (is_nan(&marker) && is_nan(&meta.fill)) => {
+            // Readers take a zero for no marker when dimensions are unnamed, so that one stays an attribute too.
+            if marker != meta.dtype.zero() {
+                attrs.remove("_FillValue");
+            }
+            Some(marker)
+        }
+        _ if meta.fill == meta.dtype.zero() => None,
+        _ if marks_nothing => Some(meta.fill.clone()),
+        _ if !fill_matters => None,
+        _ => {
+            return Err(refuse(
+                "it has missing chunks, and Zarr v2 would make their fill value a marker of missing data",
+            ));
+        }
+    };
+    let fill = fill.map(|fill| match packing {
+        Packing::Fields { moves, .. } => {
+            let mut stored = fill.to_vec();
+            moves.iter().for_each(|step| {
+                stored[step.to..][..step.len].chunks_exact_mut(step.word).for_each(<[u8]>::reverse)
+            });
+            meta.dtype.fill_to_json(&stored, false)
+        }
+        _ => meta.dtype.fill_to_json(&fill, false),
+    });
+    if meta.dims.iter().any(Option::is_some) || meta.dims.is_empty() {
+        attrs.insert("_ARRAY_DIMENSIONS", Json::from(meta.dims.clone()));
+    }
+    let document = object! {
+        "zarr_format" => 2,
+        "shape" => array.shape(),
+        "chunks" => chunk_shape.as_slice(),
+        "dtype" => dtype,
+        "fill_value" => fill,
+        "order" => order,
+        "filters" => (!filters.is_empty()).then_some(filters),
+        "compressor" => compressor,
+    };
+    Ok((document, attrs.values()))
+}
+
+impl Array {
+    /// The same values, read now and held as one inline chunk.
+    ///
+    /// # Errors
+    /// As for [`Array::read_into`].
+    pub fn loaded(&self) -> Result<Array> {
+        let all = Selection::all(self.shape())?;
+        let values = match self.dtype().size() {
+            Some(_) => self.read_bytes(&all)?,
+            None => crate::codec::encode_strings(self.read_strings(&[&all], None)?[0].iter()),
+        };
+        Array::from_values(
+            self.shape(),
+            self.meta().clone(),
+            Some(values.into()),
+            crate::array::Label::joined([self.label()].into_iter()),
+        )
+    }
+
+    /// Standard Zarr v3 metadata for the stored chunks, to go with the manifest into other tools.
+    ///
+    /// # Errors
+    /// `Format` if Zarr v3 cannot describe them.
+    pub fn zarr_metadata(&self) -> Result<Json> {
+        let Chunked { grid, chain, .. } = one_grid(self, "Zarr v3")?;
+        let mut codecs = chain.to_v3(self.dtype()).as_list().unwrap_or_default().to_vec();
+        if chain.as_written.is_none() {
+            // Filters on values come before the serialiser in v3, where they see only native numbers in C order.
+            let on_values = |step: &Step| match step {
+                Step::Filter(
+                    Filter::Cast { stored, decoded }
+                    | Filter::Delta { stored, decoded }
+                    | Filter::Scale { stored, decoded, .. },
+                ) => Some(!stored.big && !decoded.big),
+                Step::Filter(Filter::PackBools) | Step::Nothing => Some(true),
+                _ => None,
+            };
+            let leading =
+                chain.codecs.iter().take_while(|codec| on_values(&codec.step) == Some(true)).count();
+            let is_plain =
+                chain.order.is_sorted() && chain.serializer == Serializer::Elements(Packing::Little);
+            let later = chain
+                .levels()
+                .flat_map(|level| &level.codecs)
+                .skip(leading)
+                .any(|codec| on_values(&codec.step).is_some());
+            if later || (leading > 0 && !is_plain) {
+                return Err(refusal(self, "Zarr v3", "its filters would be read differently there"));
+            }
+            codecs[..=leading].rotate_left(usize::from(leading > 0));
+        }
+        let repacked = chain
+            .levels()
+            .any(|level| matches!(level.serializer, Serializer::Elements(Packing::Fields { .. })));
+        if repacked || self.dtype().has_shaped_field() {
+            return Err(refusal(
+                self,
+                "Zarr v3",
+                "its records have padding, big-endian fields or fields with a shape",
+            ));
+        }
+        Ok(standard_v3(self.meta(), grid, codecs.into()))
+    }
+}
+
+impl DataType {
+    /// Whether a record has a field that is itself an array, which Zarr v3 cannot describe.
+    pub(crate) fn has_shaped_field(&self) -> bool {
+        matches!(self, Self::Record(fields) if fields.iter().any(|field| !field.shape.is_empty() || field.dtype.has_shaped_field()))
+    }
+}

@@ -1,0 +1,10 @@
+//! Kerchunk JSON, versions 0 and 1.
+
+mod generate;
+mod read;
+mod references;
+mod template;
+mod write;
+
+pub(super) use read::read;
+pub(super) use write::write;

@@ -1,0 +1,195 @@
+//! Holds references until their arrays are known, since chunks may come before their metadata.
+
+use std::sync::Arc;
+
+use indexmap::{IndexMap, IndexSet};
+
+use super::template::Templates;
+use crate::array::{Label, Node};
+use crate::error::{Result, bail, ensure, error};
+use crate::format::ArrayDocument;
+use crate::format::catalog::{Catalog, METADATA_FILES, label_at};
+use crate::grid::{self, Coords};
+use crate::json::Json;
+use crate::limits;
+use crate::manifest::{Entry, Manifest, PageBuilder, Reference, Targets};
+use crate::source::{self, Access};
+
+const LONGEST_KEY: usize = u16::MAX as usize;
+
+#[derive(Default)]
+pub(super) struct References {
+    pub targets: Targets,
+    /// As written, before templates are applied.
+    locations: IndexSet<Box<[u8]>, foldhash::fast::RandomState>,
+    last_location: usize,
+    metadata: Vec<(String, Entry)>,
+    /// Each chunk key as the length that it shares with the one before, the length of the rest, and the rest.
+    keys: Vec<u8>,
+    last_key: Vec<u8>,
+    entries: Vec<Entry>,
+}
+
+/// An array that is collecting its chunks.
+struct Collecting {
+    document: Result<ArrayDocument>,
+    grid_shape: Coords,
+    page: PageBuilder,
+}
+
+impl References {
+    /// The number of `location` among the distinct ones.
+    #[inline]
+    pub(super) fn location(&mut self, location: &[u8]) -> Result<usize> {
+        if self.locations.get_index(self.last_location).is_none_or(|last| **last != *location) {
+            ensure!(location.len() <= LONGEST_KEY, Limit, "a location is longer than {LONGEST_KEY} bytes");
+            self.locations
+                .try_reserve(1)
+                .map_err(|_| error!(Limit, "cannot allocate memory for more locations"))?;
+            self.last_location = self
+                .locations
+                .get_index_of(location)
+                .unwrap_or_else(|| self.locations.insert_full(location.into()).0);
+        }
+        Ok(self.last_location)
+    }
+
+    pub(super) fn reserve(&mut self, entries: u64) -> Result<()> {
+        limits::reserve(&mut self.entries, entries)
+    }
+
+    #[inline]
+    pub(super) fn push(&mut self, key: &[u8], entry: Entry) -> Result<()> {
+        ensure!(key.len() <= LONGEST_KEY, Limit, "a key is longer than {LONGEST_KEY} bytes");
+        if !key.last().is_some_and(u8::is_ascii_digit) {
+            let key = str::from_utf8(key)
+                .map_err(|_| error!(Format, "the key \"{}\" is not UTF-8", key.escape_ascii()))?;
+            match key.rsplit('/').next().unwrap_or(key) {
+                ".zmetadata" => return Ok(()),
+                file if METADATA_FILES.contains(&file) => {
+                    return limits::push(&mut self.metadata, (key.into(), entry));
+                }
+                _ => {}
+            }
+        }
+        let shared = key.iter().zip(&self.last_key).take_while(|(a, b)| a == b).count();
+        let rest = &key[shared..];
+        limits::reserve(&mut self.keys, 4 + rest.len() as u64)?;
+        self.keys.extend_from_slice(bytemuck::bytes_of(&[shared as u16, rest.len() as u16]));
+        self.keys.extend_from_slice(rest);
+        self.last_key.truncate(shared);
+        self.last_key.extend_from_slice(rest);
+        limits::push(&mut self.entries, entry)
+    }
+
+    pub(super) fn into_node(
+        mut self,
+        templates: Option<&Templates>,
+        access: &Arc<Access>,
+        label: Label,
+    ) -> Result<Node> {
+        for location in std::mem::take(&mut self.locations) {
+            let text = str::from_utf8(&location)
+                .map_err(|_| error!(Format, "the location \"{}\" is not UTF-8", location.escape_ascii()))?;
+            let rendered = templates.map(|templates| templates.render_location(text)).transpose()?;
+            let text = rendered.as_deref().unwrap_or(text);
+            ensure!(!text.is_empty(), Format, "a reference has an empty location");
+            self.targets.sources.push(access.source(text, None));
+        }
+        let mut catalog = Catalog::default();
+        for (key, entry) in &self.metadata {
+            catalog.insert(key, document(self.targets.reference(*entry)).map_err(|error| error.at(key))?)?;
+        }
+        let mut arrays = catalog
+            .arrays()?
+            .into_iter()
+            .map(|(path, document)| {
+                let grid_shape =
+                    document.as_ref().map(|document| document.grid.grid_shape()).unwrap_or_default();
+                (path.into_bytes(), Collecting { document, grid_shape, page: PageBuilder::default() })
+            })
+            .collect();
+        self.distribute(&mut arrays)?;
+        drop(self);
+
+        let mut built = Vec::new();
+        for (path, Collecting { document, grid_shape, page }) in arrays {
+            let path = String::from_utf8_lossy(&path).into_owned();
+            let (label, manifest) = (label_at(&label, &path), Manifest::from_page(&grid_shape, page));
+            built.push((
+                path,
+                match document {
+                    Ok(document) => Ok(manifest
+                        .and_then(|manifest| document.with_manifest(manifest, label.clone()))
+                        .map_err(|error| error.at(&label))?),
+                    Err(error) => Err(error),
+                },
+            ));
+        }
+        catalog.assemble(built, &label)
+    }
+
+    /// Gives each chunk to its array. A key that fits none is an error, since dropping it would read as fill.
+    fn distribute(&self, arrays: &mut IndexMap<Vec<u8>, Collecting>) -> Result<()> {
+        let (mut coded, mut key) = (self.keys.as_slice(), Vec::new());
+        // The array of the last key, and how much of that key was its path and slash.
+        let mut last: Option<(usize, usize)> = None;
+        for &entry in &self.entries {
+            let [shared, len] = bytemuck::pod_read_unaligned::<[u16; 2]>(&coded[..4]).map(usize::from);
+            key.truncate(shared);
+            key.extend_from_slice(&coded[4..4 + len]);
+            coded = &coded[4 + len..];
+            last = last.filter(|&(_, start)| shared >= start).or_else(|| {
+                let first = usize::from(key.starts_with(b"/"));
+                let nested = memchr::memchr_iter(b'/', &key[first..]).find_map(|slash| {
+                    Some((arrays.get_index_of(&key[first..first + slash])?, first + slash + 1))
+                });
+                nested.or(arrays.get_index_of(b"".as_slice()).map(|root| (root, first)))
+            });
+            let shown = || String::from_utf8_lossy(&key);
+            let Some((number, start)) = last else {
+                let name = key.rsplit(|&byte| byte == b'/').next().unwrap_or_default();
+                let is_chunk = name.iter().all(|byte| b"0123456789.c".contains(byte));
+                ensure!(
+                    !is_chunk,
+                    Format,
+                    "the chunk key {:?} belongs to no array: its metadata is missing",
+                    shown()
+                );
+                continue;
+            };
+            let Collecting { document: Ok(document), grid_shape, page } = &mut arrays[number] else {
+                continue;
+            };
+            let Some(coords) = document.keys.parse(&key[start..], grid_shape) else {
+                let example = document.keys.key(&vec![0; grid_shape.len()]);
+                bail!(
+                    Format,
+                    "the key {:?} does not fit its array, whose grid has {grid_shape:?} chunks and whose keys look like {example:?}",
+                    shown()
+                );
+            };
+            page.push_from(grid::position(&coords, grid_shape)?, entry, &self.targets)?;
+        }
+        Ok(())
+    }
+}
+
+fn document(reference: Reference) -> Result<Json> {
+    let bytes = match reference {
+        Reference::Inline(bytes) => bytes,
+        Reference::Virtual { source, range: None } => {
+            source.fetch_document()?.ok_or_else(|| source::absent().at(&source))?.bytes
+        }
+        Reference::Virtual { source, range: Some(range) } => {
+            ensure!(
+                range.end - range.start <= limits::DOCUMENT_BYTES,
+                Limit,
+                "the metadata is longer than 1 GiB"
+            );
+            source.read(range).map_err(|error| error.at(&source))?
+        }
+        Reference::Missing => Default::default(),
+    };
+    Json::parse(&bytes)
+}

@@ -1,0 +1,129 @@
+//! Reading and writing descriptions of arrays: Kerchunk JSON and Parquet, Zarr folders, and the `.zw` index.
+
+mod catalog;
+mod declared;
+mod document;
+mod export;
+mod index;
+mod kerchunk;
+#[cfg(feature = "parquet")]
+mod parquet;
+mod save;
+mod zarr;
+
+use std::sync::Arc;
+
+use document::ArrayDocument;
+pub(crate) use document::{describe, standard_v3};
+pub use save::SaveOptions;
+
+use crate::array::{Label, Node, Origin};
+use crate::error::{ErrorKind, Result, bail};
+use crate::source::{self, Access, Fetched, Options, Source, Stamp, Want};
+
+/// Enough of a remote file to recognise it, and all of a small one.
+const HEAD_BYTES: u64 = 256 << 10;
+
+/// Opens a Kerchunk JSON file, a Kerchunk Parquet folder, a Zarr folder or a `.zw` index, by path or URL.
+///
+/// The format is recognised by content. No source is touched until something is read from it.
+///
+/// # Errors
+/// `NotFound` if nothing is there, `Format` if it is invalid, and `Source` if it cannot be read.
+pub fn open(location: &str, options: &Options) -> Result<Node> {
+    let source = Source::named(location, options)?;
+    let is_folder = source.path().map(|path| path.is_dir());
+    let path = source.to_string();
+    let looks_like_folder = ["/", ".zarr", ".parq", ".parquet"]
+        .iter()
+        .any(|end| path.split('?').next().is_some_and(|path| path.ends_with(end)));
+    let opened = match is_folder {
+        Some(true) => zarr::open(&source),
+        Some(false) => open_file(&source),
+        None => {
+            let mut ways: [fn(&Arc<Source>) -> _; 2] = [open_file, zarr::open];
+            ways.rotate_left(usize::from(looks_like_folder));
+            // A server may refuse, or answer with a page, where the other reading of the location works.
+            match ways[0](&source) {
+                Ok(None) => ways[1](&source).or(Ok(None)),
+                Err(error)
+                    if !looks_like_folder
+                        && !path.rsplit('/').next().is_some_and(|name| name.contains('.')) =>
+                {
+                    ways[1](&source).ok().flatten().map(Some).ok_or(error)
+                }
+                opened => opened,
+            }
+        }
+    };
+    match opened
+        .map_err(|error| if error.to_string().starts_with(&path) { error } else { error.at(&path) })?
+    {
+        Some(node) => Ok(node),
+        None if is_folder == Some(true) => {
+            bail!(Format, "{path} is a folder without Zarr metadata or Kerchunk Parquet")
+        }
+        None => bail!(NotFound, "{path} does not exist"),
+    }
+}
+
+/// Opens Kerchunk JSON held in memory. Its folder, for relative locations and the access rule, is the working directory.
+///
+/// # Errors
+/// `Format` if it is invalid.
+pub fn open_references(json: &[u8], options: &Options) -> Result<Node> {
+    let label =
+        Label { origin: Origin { threads: options.threads, ..Origin::default() }.into(), ..Label::default() };
+    kerchunk::read(json, &Access::in_memory(options)?, label)
+}
+
+fn open_file(source: &Arc<Source>) -> Result<Option<Node>> {
+    let access = source.access().within(&source::parent(source.location()))?;
+    if source.is_remote() {
+        let Some(Fetched { bytes, stamp }) = source.fetch(Want::Range(0..HEAD_BYTES))? else {
+            return Ok(None);
+        };
+        let (label, source) = (root_label(source, &stamp), source.with_stamp(Some(stamp)));
+        if index::is_index(&bytes) {
+            return index::open(index::Storage::remote(source, bytes), access, label).map(Some);
+        }
+        let is_whole = (bytes.len() as u64) < HEAD_BYTES;
+        let whole = if is_whole {
+            bytes
+        } else {
+            source.fetch(Want::All(crate::limits::REFERENCE_FILE_BYTES))?.ok_or_else(source::absent)?.bytes
+        };
+        return kerchunk::read(&whole[..], &access, label).map(Some);
+    }
+    if source.path().is_some_and(|path| !path.exists()) {
+        return Ok(None);
+    }
+    let Some(file) = source.open()? else { return Ok(None) };
+    let (label, mut head) = (root_label(source, &file.stamp), [0; 8]);
+    file.read_at(0, &mut head[..file.size().min(8) as usize])?;
+    if index::is_index(&head) {
+        index::open(index::Storage::local(file)?, access, label)
+    } else {
+        kerchunk::read(file.stream(), &access, label)
+    }
+    .map(Some)
+}
+
+/// The label of what `source` holds. `stamp` is that of the file that describes it.
+fn root_label(source: &Source, stamp: &Stamp) -> Label {
+    let identity = Some((source.location().into(), stamp.to_json().to_string()));
+    Label {
+        name: "".into(),
+        origin: Origin { file: Some(source.to_string()), identity, threads: source.access().options.threads }
+            .into(),
+    }
+}
+
+/// Bad metadata is a `Format` error even when a step that serves other callers too calls it something else.
+fn as_format(error: crate::Error) -> crate::Error {
+    if matches!(error.kind(), ErrorKind::Index | ErrorKind::Argument | ErrorKind::Key) {
+        error.with_kind(ErrorKind::Format)
+    } else {
+        error
+    }
+}

@@ -1,0 +1,243 @@
+//! Reads partitions one at a time, when a chunk in them is first wanted.
+
+use std::ops::Range;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use bytes::Bytes;
+use parquet::column::reader::{ColumnReader, ColumnReaderImpl};
+use parquet::data_type::{ByteArray, DataType};
+use parquet::errors::ParquetError;
+use parquet::file::reader::{FileReader, RowGroupReader, SerializedFileReader};
+
+use super::partition_name;
+use crate::array::{Label, Node};
+use crate::error::{Error, Result, bail, ensure, error};
+use crate::format::catalog::{Catalog, label_at};
+use crate::json::Json;
+use crate::manifest::{Manifest, Page, PageBuilder, PageLoader, Reference, cell_count};
+use crate::process::Memo;
+use crate::source::{self, Access, Source, Stamp};
+
+/// Rows decoded at a time, few enough to stay in cache.
+const BATCH: usize = 4096;
+
+/// What all arrays of one folder share.
+struct Folder {
+    source: Arc<Source>,
+    /// Stamped, because partitions of a later save do not fit this metadata.
+    metadata: Arc<Source>,
+    record_size: u64,
+    access: Arc<Access>,
+    sources: Memo<Vec<u8>, Arc<Source>>,
+}
+
+pub(crate) fn open(source: &Arc<Source>, document: &Json, stamp: Stamp, label: &Label) -> Result<Node> {
+    let record_size = document.count("record_size")?;
+    ensure!(record_size > 0, Format, "\"record_size\" must be at least 1");
+    let access = source.access().within(&source::parent(source.location()))?;
+    let metadata = source.child(".zmetadata").with_stamp(Some(stamp));
+    let folder =
+        Arc::new(Folder { source: source.clone(), metadata, record_size, access, sources: Memo::default() });
+    let catalog = Catalog::from_members(document.get("metadata"))?;
+    let arrays = catalog.arrays()?.into_iter().map(|(path, document)| {
+        let array = document.and_then(|document| {
+            let shape = document.grid.grid_shape();
+            let partitions =
+                Partitions { folder: folder.clone(), path: path.clone(), cells: cell_count(&shape)? };
+            document.with_manifest(Manifest::stored(&shape, partitions)?, label_at(label, &path))
+        });
+        (path, array)
+    });
+    catalog.assemble(arrays, label)
+}
+
+struct Partitions {
+    folder: Arc<Folder>,
+    path: String,
+    cells: u64,
+}
+
+impl PageLoader for Partitions {
+    fn span(&self, cell: u64) -> Result<Range<u64>> {
+        let start = cell - cell % self.folder.record_size;
+        Ok(start..self.cells.min(start + self.folder.record_size))
+    }
+
+    fn load(&self, span: Range<u64>) -> Result<Page> {
+        let Folder { source, metadata, record_size, .. } = &*self.folder;
+        let file = source.child(
+            format!("{}/{}", self.path, partition_name(span.start / record_size)).trim_start_matches('/'),
+        );
+        let fetched = file.fetch_document()?;
+        metadata
+            .stamp_now()
+            .and_then(|stamp| stamp.ok_or_else(source::absent))
+            .map_err(|error| error.at(metadata))?;
+        let (cells, mut page) = (span.end - span.start, PageBuilder::default());
+        let Some(fetched) = fetched else {
+            return page.finish(cells).map(|page| page.standing_for(file.to_string()));
+        };
+        // The parquet crate panics on some damaged files.
+        let decoded = catch_unwind(AssertUnwindSafe(|| self.folder.decode(fetched.bytes, cells, &mut page)));
+        decoded
+            .unwrap_or_else(|_| Err(error!(Format, "the Parquet file is damaged")))
+            .map_err(|error| error.at(&file))?;
+        page.finish(cells)
+    }
+}
+
+fn invalid(cause: ParquetError) -> Error {
+    error!(Format, "{cause}")
+}
+
+impl Folder {
+    fn decode(&self, file: Bytes, cells: u64, page: &mut PageBuilder) -> Result<()> {
+        let file = SerializedFileReader::new(file).map_err(invalid)?;
+        let (mut cell, mut last) = (0u64, None::<(ByteArray, usize)>);
+        let mut numbers = foldhash::HashMap::<Vec<u8>, usize>::default();
+        for number in 0..file.num_row_groups() {
+            let group = file.get_row_group(number).map_err(invalid)?;
+            let [mut paths, mut raws] = [Column::find(&*group, "path")?, Column::find(&*group, "raw")?];
+            let [mut offsets, mut sizes] = [Column::find(&*group, "offset")?, Column::find(&*group, "size")?];
+            ensure!(
+                paths.reader.is_some() || raws.reader.is_some(),
+                Format,
+                "there is neither a \"path\" nor a \"raw\" column"
+            );
+            let end = cells.min(cell.saturating_add(group.metadata().num_rows().max(0) as u64));
+            while cell < end {
+                let rows = BATCH.min((end - cell) as usize);
+                page.reserve(rows as u64)?;
+                let texts = paths.binary(rows)?.zip(raws.binary(rows)?);
+                for ((path, raw), (offset, size)) in
+                    texts.zip(offsets.integers(rows)?.zip(sizes.integers(rows)?))
+                {
+                    match (raw, path, offset, size) {
+                        (Some(raw), ..) => {
+                            page.push(cell, Reference::Inline(Bytes::copy_from_slice(raw.data())))?
+                        }
+                        (None, None, ..) => page.push(cell, Reference::Missing)?,
+                        (None, Some(path), Some(&offset @ 0..), Some(&size @ 0..)) => {
+                            let number = match &last {
+                                Some((known, number))
+                                    if std::ptr::eq(known.data(), path.data()) || known == path =>
+                                {
+                                    *number
+                                }
+                                _ => {
+                                    last.insert((
+                                        path.clone(),
+                                        self.number_of(path.data(), &mut numbers, page)?,
+                                    ))
+                                    .1
+                                }
+                            };
+                            let range = ((offset, size) != (0, 0))
+                                .then(|| crate::manifest::checked_range(offset as u64, size as u64));
+                            let entry = page.targets.virtual_entry(number, range.transpose()?);
+                            page.push_entry(cell, entry)?;
+                        }
+                        _ => bail!(Format, "row {cell} has a negative or absent offset or size"),
+                    }
+                    cell += 1;
+                }
+            }
+        }
+        ensure!(cell == cells, Format, "the partition has {cell} rows, but {cells} chunks belong in it");
+        Ok(())
+    }
+
+    fn number_of(
+        &self,
+        path: &[u8],
+        numbers: &mut foldhash::HashMap<Vec<u8>, usize>,
+        page: &mut PageBuilder,
+    ) -> Result<usize> {
+        if let Some(&number) = numbers.get(path) {
+            return Ok(number);
+        }
+        let location = str::from_utf8(path)
+            .ok()
+            .filter(|text| !text.is_empty())
+            .ok_or_else(|| error!(Format, "a path is empty or not UTF-8"))?;
+        page.targets
+            .sources
+            .push(self.sources.get_or_load(path.into(), || Ok(self.access.source(location, None)))?);
+        numbers.insert(path.into(), numbers.len());
+        Ok(numbers.len() - 1)
+    }
+}
+
+/// A column that may be absent, or be all nulls of another type, as writers leave them.
+#[derive(Default)]
+struct Column {
+    name: &'static str,
+    reader: Option<ColumnReader>,
+    is_optional: bool,
+    levels: Vec<i16>,
+    binary: Vec<ByteArray>,
+    integers: Vec<i64>,
+}
+
+impl Column {
+    fn find(group: &dyn RowGroupReader, name: &'static str) -> Result<Self> {
+        let columns = group.metadata().schema_descr().columns();
+        let Some(number) = columns.iter().position(|column| column.path().parts() == [name]) else {
+            return Ok(Self::default());
+        };
+        let reader = Some(group.get_column_reader(number).map_err(invalid)?);
+        Ok(Self { name, reader, is_optional: columns[number].max_def_level() > 0, ..Self::default() })
+    }
+
+    /// Reads `rows` rows; a level of 0 marks each null, for which there is no value.
+    fn advance(&mut self, rows: usize) -> Result<()> {
+        fn read<T: DataType>(
+            reader: &mut ColumnReaderImpl<T>,
+            rows: usize,
+            levels: &mut Vec<i16>,
+            values: &mut Vec<T::T>,
+        ) -> Result<()> {
+            let (found, ..) = reader.read_records(rows, Some(levels), None, values).map_err(invalid)?;
+            ensure!(found == rows, Format, "a column ends early");
+            Ok(())
+        }
+        self.levels.clear();
+        self.binary.clear();
+        self.integers.clear();
+        match &mut self.reader {
+            Some(ColumnReader::ByteArrayColumnReader(reader)) => {
+                read(reader, rows, &mut self.levels, &mut self.binary)?
+            }
+            Some(ColumnReader::Int64ColumnReader(reader)) => {
+                read(reader, rows, &mut self.levels, &mut self.integers)?
+            }
+            Some(ColumnReader::Int32ColumnReader(reader)) => {
+                let mut narrow = Vec::new();
+                read(reader, rows, &mut self.levels, &mut narrow)?;
+                self.integers.extend(narrow.into_iter().map(i64::from));
+            }
+            Some(_) => bail!(Format, "the column {:?} has an unexpected type", self.name),
+            None => {}
+        }
+        self.levels.resize(rows, i16::from(self.reader.is_some() && !self.is_optional));
+        Ok(())
+    }
+
+    fn rows<'a, T>(&'a self, values: &'a [T]) -> Result<impl Iterator<Item = Option<&'a T>>> {
+        let present = self.levels.iter().filter(|&&level| level > 0).count();
+        ensure!(present == values.len(), Format, "the column {:?} has an unexpected type", self.name);
+        let mut values = values.iter();
+        Ok(self.levels.iter().map(move |&level| if level > 0 { values.next() } else { None }))
+    }
+
+    fn binary(&mut self, rows: usize) -> Result<impl Iterator<Item = Option<&ByteArray>>> {
+        self.advance(rows)?;
+        self.rows(&self.binary)
+    }
+
+    fn integers(&mut self, rows: usize) -> Result<impl Iterator<Item = Option<&i64>>> {
+        self.advance(rows)?;
+        self.rows(&self.integers)
+    }
+}

@@ -1,0 +1,63 @@
+//! What an array holds and how its chunks are encoded, as plain descriptions.
+
+mod attrs;
+mod chain;
+mod codec;
+mod dtype;
+mod dtype_names;
+mod number;
+mod scalar;
+
+use bytes::Bytes;
+
+pub use attrs::{Attr, Attrs};
+pub(crate) use chain::{Chain, Serializer, Shard};
+pub(crate) use codec::{Checksum, Codec, Compression, Filter, Step, Typed};
+pub use dtype::{DataType, Field, TimeUnit};
+pub(crate) use dtype::{Move, Packing};
+pub(crate) use number::{Number, Numeric, with_numeric};
+pub(crate) use scalar::{from_base64, to_base64};
+
+use crate::json::Json;
+
+/// The description of an array's values, apart from its shape and storage.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Meta {
+    /// The type of the values that reads give.
+    pub dtype: DataType,
+    /// What a missing chunk holds: one element in native byte order, or the bytes of one string.
+    pub fill: Bytes,
+    /// Whether the fill also means "no data", as a non-null `fill_value` does in Zarr v2.
+    pub fill_is_marker: bool,
+    /// One name, or none, per axis.
+    pub dims: Vec<Option<String>>,
+    /// The attributes.
+    pub attrs: Attrs,
+}
+
+impl Meta {
+    /// The value that means "no data", in the form of a `_FillValue` attribute.
+    pub fn marker(&self) -> Option<Attr> {
+        if !self.fill_is_marker {
+            return self.attrs.get("_FillValue").filter(|attr| !attr.value.is_null()).cloned();
+        }
+        match self.dtype.number(&self.fill) {
+            Some(number) => Some(Attr { value: number.into(), dtype: Some(self.dtype.clone()) }),
+            None => self.dtype.fill_to_text(&self.fill).map(|text| Json::from(text).into()),
+        }
+    }
+
+    /// The attributes as CF readers expect them, with the marker as `_FillValue`.
+    pub fn cf_attrs(&self) -> Attrs {
+        let mut attrs = self.attrs.clone();
+        if let Some(marker) = self.marker() {
+            attrs.insert("_FillValue", marker);
+        }
+        attrs
+    }
+
+    /// The axis that has the dimension name `dim`.
+    pub fn axis_of(&self, dim: &str) -> Option<usize> {
+        self.dims.iter().position(|name| name.as_deref() == Some(dim))
+    }
+}

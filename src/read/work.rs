@@ -1,0 +1,324 @@
+//! Carries tasks out: fetches local bytes, checks them, decodes them and places the values.
+
+use std::cell::Cell;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use super::leaf::Leaf;
+use super::output::Blocks;
+use super::queue::{Action, Task};
+use super::round::Round;
+use crate::codec::{self, Decoder};
+use crate::error::{Error, Result, ensure};
+use crate::limits;
+use crate::manifest::Reference;
+use crate::meta::{DataType, Serializer, Shard};
+use crate::process::lock;
+use crate::source::{self, Fetched, OpenFile, Source, Stamp, Want};
+use crate::window::Transfer;
+
+/// Each thread keeps its contexts and buffers from one read to the next.
+#[derive(Default)]
+struct Scratch {
+    fetched: Vec<u8>,
+    decoder: Decoder,
+    blocks: Blocks,
+}
+
+thread_local!(static SCRATCH: Cell<Option<Box<Scratch>>> = const { Cell::new(None) });
+
+fn take_scratch() -> Box<Scratch> {
+    SCRATCH.try_with(Cell::take).ok().flatten().unwrap_or_default()
+}
+
+fn return_scratch(mut scratch: Box<Scratch>) {
+    codec::trim(&mut scratch.fetched);
+    scratch.decoder.trim();
+    let _ = SCRATCH.try_with(|kept| kept.set(Some(scratch)));
+}
+
+/// Lends this thread's decoder.
+pub(crate) fn with_decoder<T>(work: impl FnOnce(&mut Decoder) -> T) -> T {
+    let mut scratch = take_scratch();
+    let result = work(&mut scratch.decoder);
+    return_scratch(scratch);
+    result
+}
+
+/// One thread's share of a round.
+pub(super) struct Worker<'a> {
+    round: &'a Round<'a>,
+    scratch: Option<Box<Scratch>>,
+    /// The file of the last fetch in this job, which need not be looked at again.
+    open: Option<(Arc<Source>, Arc<OpenFile>)>,
+    /// Output elements written since the last report.
+    done: u64,
+}
+
+impl Drop for Worker<'_> {
+    fn drop(&mut self) {
+        self.scratch.take().into_iter().for_each(return_scratch);
+    }
+}
+
+impl<'a> Worker<'a> {
+    pub(super) fn new(round: &'a Round<'a>) -> Self {
+        Self { round, scratch: Some(take_scratch()), open: None, done: 0 }
+    }
+
+    /// Ends a job, and gives the elements that all threads have written.
+    pub(super) fn report(&mut self) -> u64 {
+        self.open = None;
+        let done = std::mem::take(&mut self.done);
+        self.round.reading.done.fetch_add(done, Ordering::Relaxed) + done
+    }
+
+    fn leaf(&self, task: &Task) -> &'a Leaf {
+        &self.round.leaves[task.leaf]
+    }
+
+    fn blame(&self, task: &Task, error: Error) -> Error {
+        self.leaf(task).blame(task.chunk, &task.reference, error)
+    }
+
+    /// Runs `work` on each task with the scratch space, and names the chunk in any error.
+    #[inline]
+    fn each(
+        &mut self,
+        tasks: &[Task],
+        mut work: impl FnMut(&mut Self, &mut Scratch, &Task) -> Result<()>,
+    ) -> Result<()> {
+        let mut scratch = self.scratch.take().unwrap_or_default();
+        let result = tasks
+            .iter()
+            .try_for_each(|task| work(self, &mut scratch, task).map_err(|error| self.blame(task, error)));
+        self.scratch = Some(scratch);
+        result
+    }
+
+    /// For tasks that share one local source, or one task that needs no source.
+    #[inline]
+    pub(super) fn fetch_and_finish(&mut self, want: &Want, tasks: &[Task]) -> Result<()> {
+        let first = &tasks[0];
+        let source = match &first.reference {
+            Reference::Missing => return self.each(tasks, Self::fill),
+            Reference::Inline(bytes) => return self.finish_all(0, bytes, &Stamp::default(), tasks),
+            Reference::Virtual { source, .. } => source,
+        };
+        let file = match self.open.take().filter(|(open, _)| Arc::ptr_eq(open, source)) {
+            Some((_, file)) => file,
+            None => match source.open().map_err(|error| self.blame(first, error))? {
+                Some(file) => file,
+                None => return self.each(tasks, Self::absent),
+            },
+        };
+        self.each(tasks, |worker, _, task| worker.check_source(task, &file.stamp))?;
+        let range = want.within(file.size()).map_err(|error| self.blame(first, error))?;
+        let leaf = self.leaf(first);
+        match (tasks, &first.action) {
+            ([_], Action::Window { output, transfer })
+                if transfer.is_contiguous() && leaf.finish.is_copy() =>
+            {
+                let output = &self.round.reading.outputs[*output];
+                let read =
+                    output.write_run(transfer, leaf.finish.stored_size, |out| file.read_at(range.start, out));
+                read.map_err(|error| self.blame(first, error))?;
+                self.done += transfer.count();
+            }
+            _ if let Some(bytes) = file.mapped(range.clone()) => {
+                self.finish_all(range.start, bytes, &file.stamp, tasks)?
+            }
+            _ => {
+                let mut buffer = self
+                    .scratch
+                    .as_mut()
+                    .map(|scratch| std::mem::take(&mut scratch.fetched))
+                    .unwrap_or_default();
+                let bytes = limits::room(&mut buffer, range.end - range.start)
+                    .map_err(|error| self.blame(first, error))?;
+                file.read_at(range.start, bytes).map_err(|error| self.blame(first, error))?;
+                let finished = self.finish_all(range.start, bytes, &file.stamp, tasks);
+                self.scratch.get_or_insert_default().fetched = buffer;
+                // Bytes that fail to decode because the file is changing should be blamed on the change.
+                finished.or_else(|error| {
+                    file.check_unchanged(source).map_err(|error| self.blame(first, error)).and(Err(error))
+                })?;
+            }
+        }
+        file.check_unchanged(source).map_err(|error| self.blame(first, error))?;
+        self.open = Some((source.clone(), file));
+        Ok(())
+    }
+
+    /// For tasks whose bytes came from a server.
+    pub(super) fn finish_fetched(
+        &mut self,
+        want: &Want,
+        tasks: &[Task],
+        fetched: Result<Option<Fetched>>,
+    ) -> Result<()> {
+        let Some(Fetched { bytes, stamp }) = fetched.map_err(|error| self.blame(&tasks[0], error))? else {
+            return self.each(tasks, Self::absent);
+        };
+        self.each(tasks, |worker, _, task| worker.check_source(task, &stamp))?;
+        self.finish_all(if let Want::Range(range) = want { range.start } else { 0 }, &bytes, &stamp, tasks)
+    }
+
+    /// The source must hold the whole chunk, even when only a window of it is wanted.
+    #[inline]
+    fn check_source(&self, task: &Task, stamp: &Stamp) -> Result<()> {
+        let Reference::Virtual { source, range } = &task.reference else { return Ok(()) };
+        if let Some(shard) = &self.leaf(task).shard {
+            source.check_unchanged(Some(&shard.stamp), stamp)?;
+        }
+        match (range, stamp.size, task.size) {
+            (Some(range), Some(size), _) if size < range.end => Err(source::too_short(Some(size), range.end)),
+            (None, Some(size), Some(needed)) if matches!(task.action, Action::Window { .. }) => {
+                codec::check_size(size, needed)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// `bytes` begin at offset `start` of the tasks' source.
+    #[inline]
+    fn finish_all(&mut self, start: u64, bytes: &[u8], stamp: &Stamp, tasks: &[Task]) -> Result<()> {
+        self.each(tasks, |worker, scratch, task| {
+            let bytes = match &task.want {
+                Want::Range(range) => {
+                    let own = bytes.get(
+                        range.start.wrapping_sub(start) as usize..range.end.wrapping_sub(start) as usize,
+                    );
+                    own.ok_or_else(|| source::too_short(stamp.size, range.end))?
+                }
+                _ => bytes,
+            };
+            worker.finish(scratch, task, bytes, stamp)
+        })
+    }
+
+    #[inline]
+    fn finish(&mut self, scratch: &mut Scratch, task: &Task, bytes: &[u8], stamp: &Stamp) -> Result<()> {
+        let leaf = self.leaf(task);
+        match (&task.action, &leaf.chain.serializer) {
+            (Action::Window { output, transfer }, _) => {
+                self.done += transfer.count();
+                let first = transfer.source_bytes(1).start;
+                self.round.reading.outputs[*output].place(
+                    transfer.clone(),
+                    bytes,
+                    first,
+                    &leaf.finish,
+                    &mut scratch.blocks,
+                )
+            }
+            (Action::Index, Serializer::Shard(shard)) => {
+                let index = scratch.decoder.decode(&shard.index.codecs, bytes, task.size)?;
+                let size = task.reference.length().or(stamp.size);
+                let inner =
+                    leaf.open_shard(shard, task.chunk, index, &task.reference, size, stamp.clone())?;
+                lock(&self.round.next).push(inner);
+                Ok(())
+            }
+            (_, Serializer::Shard(shard)) => self.decode_shard(scratch, task, shard, bytes),
+            (_, Serializer::Strings) => self.decode_strings(scratch, task, bytes),
+            (_, Serializer::Elements(_)) => self.decode_elements(scratch, task, bytes),
+        }
+    }
+
+    #[inline]
+    fn decode_elements(&mut self, scratch: &mut Scratch, task: &Task, stored: &[u8]) -> Result<()> {
+        let (leaf, outputs) = (self.leaf(task), self.round.reading.outputs);
+        let (codecs, element_size) = (&leaf.chain.codecs, leaf.finish.stored_size);
+        let mut transfers = leaf.pieces(task.chunk).map(|(output, piece)| {
+            self.done += piece.count();
+            (
+                &outputs[output],
+                Transfer::new(&piece.factors, &leaf.stored_shape(&piece.coords), &leaf.chain.order),
+            )
+        });
+        let Some((output, transfer)) = transfers.next() else { return Ok(()) };
+        let is_whole = transfer.is_contiguous() && Some(transfer.count() * element_size as u64) == task.size;
+        if is_whole && leaf.finish.is_copy() && leaf.batch.plans().len() == 1 {
+            return output
+                .write_run(&transfer, element_size, |out| scratch.decoder.decode_into(codecs, stored, out));
+        }
+        let values = scratch.decoder.decode(codecs, stored, task.size)?;
+        output.place(transfer, values, 0, &leaf.finish, &mut scratch.blocks)?;
+        transfers.try_for_each(|(output, transfer)| {
+            output.place(transfer, values, 0, &leaf.finish, &mut scratch.blocks)
+        })
+    }
+
+    fn decode_strings(&mut self, scratch: &mut Scratch, task: &Task, stored: &[u8]) -> Result<()> {
+        let leaf = self.leaf(task);
+        let shape = leaf.stored_shape(&leaf.batch.coords(task.chunk));
+        let data = scratch.decoder.decode(&leaf.chain.codecs, stored, None)?;
+        let items = codec::decode_strings(data, limits::product(shape.iter().copied())?)?;
+        leaf.pieces(task.chunk).try_for_each(|(output, piece)| {
+            self.done += piece.count();
+            let (transfer, is_text) = (
+                Transfer::new(&piece.factors, &shape, &leaf.chain.order),
+                *leaf.array.dtype() == DataType::String,
+            );
+            self.round.reading.outputs[output].place_strings(&transfer, is_text, |n| {
+                &data[items[n as usize].start as usize..items[n as usize].end as usize]
+            })
+        })
+    }
+
+    /// A shard behind a compressor or checksum is decoded whole, and read at once so that few are in memory.
+    fn decode_shard(
+        &mut self,
+        scratch: &mut Scratch,
+        task: &Task,
+        shard: &Shard,
+        stored: &[u8],
+    ) -> Result<()> {
+        let leaf = self.leaf(task);
+        let whole =
+            bytes::Bytes::copy_from_slice(scratch.decoder.decode(&leaf.chain.codecs, stored, None)?);
+        let (entries, len) = leaf.index_size(shard, task.chunk)?;
+        let size = whole.len() as u64;
+        ensure!(size >= len, Chunk, "the shard is shorter than its index of {len} bytes");
+        let start = if shard.index_at_start { 0 } else { size - len };
+        let index = scratch.decoder.decode(
+            &shard.index.codecs,
+            &whole[start as usize..][..len as usize],
+            Some(entries),
+        )?;
+        let inner = leaf.open_shard(
+            shard,
+            task.chunk,
+            index,
+            &Reference::Inline(whole.clone()),
+            Some(size),
+            Stamp::default(),
+        )?;
+        self.round.reading.run_on(1, vec![inner], &mut None)
+    }
+
+    /// Only in a Zarr folder does an absent file mean a missing chunk.
+    fn absent(&mut self, scratch: &mut Scratch, task: &Task) -> Result<()> {
+        let leaf = self.leaf(task);
+        let folder = leaf.chunked().folder().filter(|_| leaf.shard.is_none()).ok_or_else(source::absent)?;
+        if !leaf.folder_checked.swap(true, Ordering::Relaxed) {
+            folder.check_present()?;
+        }
+        self.fill(scratch, task)
+    }
+
+    fn fill(&mut self, _: &mut Scratch, task: &Task) -> Result<()> {
+        let leaf = self.leaf(task);
+        let mut fill = |output: usize, transfer: Transfer| {
+            self.done += transfer.count();
+            self.round.reading.outputs[output].fill(transfer, leaf.array.meta(), &leaf.finish)
+        };
+        match &task.action {
+            Action::Window { output, transfer } => fill(*output, transfer.clone()),
+            _ => leaf
+                .pieces(task.chunk)
+                .try_for_each(|(output, piece)| fill(output, Transfer::repeating(&piece.factors))),
+        }
+    }
+}

@@ -1,0 +1,284 @@
+//! Index expressions with NumPy's meaning.
+
+use std::ops::{Range, RangeFrom, RangeFull, RangeTo};
+
+use super::factor::Axes;
+use super::{Factor, Factors, Points, Selection};
+use crate::error::{Result, bail, ensure};
+use crate::grid::Coords;
+use crate::limits;
+
+/// One item of an index expression. Negative positions count from the end.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Index {
+    /// One position; the axis is dropped.
+    At(i64),
+    /// A slice with Python's meaning: bounds are clamped, and a negative step runs backwards.
+    Slice {
+        /// The first position.
+        start: Option<i64>,
+        /// The position to stop before.
+        stop: Option<i64>,
+        /// Not 0.
+        step: i64,
+    },
+    /// As many whole axes as the other items leave.
+    Ellipsis,
+    /// A new axis of length 1.
+    NewAxis,
+    /// An index array.
+    Array {
+        /// Its shape.
+        shape: Vec<u64>,
+        /// Its positions, in C order.
+        values: Vec<i64>,
+    },
+    /// A boolean mask over as many axes as it has.
+    Mask {
+        /// Its shape.
+        shape: Vec<u64>,
+        /// Its flags, in C order.
+        values: Vec<bool>,
+    },
+}
+
+/// How the index arrays of one expression combine.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Indexing {
+    /// They are broadcast together and pick points, which NumPy's rule places in the output.
+    #[default]
+    NumPy,
+    /// Each picks along its own axis, as `oindex` does.
+    Outer,
+    /// They pick points, which come first in the output, as `vindex` does.
+    Points,
+}
+
+/// An array of [`Index`] items from integers, ranges, vectors of positions and `Index` values.
+#[macro_export]
+macro_rules! index {
+    ($($item:expr),* $(,)?) => { [$($crate::Index::from($item)),*] };
+}
+
+macro_rules! index_from {
+    ($($source:ty => |$value:pat_param| $index:expr;)*) => {$(
+        impl From<$source> for Index {
+            fn from($value: $source) -> Self {
+                $index
+            }
+        }
+    )*};
+}
+
+index_from! {
+    i64 => |position| Index::At(position);
+    Range<i64> => |range| Index::Slice { start: Some(range.start), stop: Some(range.end), step: 1 };
+    RangeFrom<i64> => |range| Index::Slice { start: Some(range.start), stop: None, step: 1 };
+    RangeTo<i64> => |range| Index::Slice { start: None, stop: Some(range.end), step: 1 };
+    RangeFull => |_| Index::Slice { start: None, stop: None, step: 1 };
+    Vec<i64> => |values| Index::Array { shape: vec![values.len() as u64], values };
+}
+
+/// The indices that one item gives for its axes, before broadcasting.
+struct Column {
+    axes: Axes,
+    shape: Vec<u64>,
+    coords: Vec<u64>,
+}
+
+impl Index {
+    fn axes_used(&self) -> usize {
+        match self {
+            Index::Ellipsis | Index::NewAxis => 0,
+            Index::Mask { shape, .. } => shape.len(),
+            _ => 1,
+        }
+    }
+
+    /// The column of an array or mask that starts at `axis`.
+    fn column(&self, array_shape: &[u64], axis: usize) -> Result<Column> {
+        let axes: Axes = (axis..axis + self.axes_used()).collect();
+        let check_len = |shape: &[u64], len: usize| {
+            ensure!(
+                limits::product(shape.iter().copied())? == len as u64,
+                Index,
+                "{len} values do not fill the shape {shape:?}"
+            );
+            Ok(())
+        };
+        let (shape, coords) = match self {
+            Index::Array { shape, values } => {
+                check_len(shape, values.len())?;
+                let mut coords = limits::with_capacity(values.len() as u64)?;
+                for &position in values {
+                    coords.push(resolve(position, axis, array_shape)?);
+                }
+                (shape.clone(), coords)
+            }
+            Index::Mask { shape, values } => {
+                check_len(shape, values.len())?;
+                let masked = &array_shape[axis..][..shape.len()];
+                ensure!(
+                    shape == masked,
+                    Index,
+                    "a mask of shape {shape:?} does not fit axes of shape {masked:?}"
+                );
+                let count = values.iter().filter(|&&flag| flag).count() as u64;
+                (vec![count], true_coords(shape, values, count)?)
+            }
+            _ => unreachable!("only arrays and masks have columns"),
+        };
+        Ok(Column { axes, shape, coords })
+    }
+}
+
+fn true_coords(shape: &[u64], flags: &[bool], count: u64) -> Result<Vec<u64>> {
+    let mut coords = limits::with_capacity(count * shape.len() as u64)?;
+    let Some((&width, outer)) = shape.split_last().filter(|_| count > 0) else { return Ok(coords) };
+    for (row, flags) in flags.chunks(width as usize).enumerate() {
+        let row = crate::grid::coords_at(row as u64, outer);
+        for column in memchr::memchr_iter(1, bytemuck::cast_slice(flags)) {
+            coords.extend(row.iter().copied().chain([column as u64]));
+        }
+    }
+    Ok(coords)
+}
+
+/// A position that may count from the end, as an index on `axis`.
+#[inline]
+pub(crate) fn resolve(position: i64, axis: usize, array_shape: &[u64]) -> Result<u64> {
+    let len = array_shape[axis];
+    let index = if position < 0 { len.wrapping_add_signed(position) } else { position as u64 };
+    ensure!(index < len, Index, "index {position} is out of bounds for axis {axis} with size {len}");
+    Ok(index)
+}
+
+fn slice(axis: usize, len: u64, start: Option<i64>, stop: Option<i64>, step: i64) -> Result<Factor> {
+    ensure!(step != 0, Index, "the step on axis {axis} is 0");
+    let (len, stride) = (i128::from(len), i128::from(step));
+    let (lowest, highest) = if step > 0 { (0, len) } else { (-1, len - 1) };
+    let bound = |given: Option<i64>, otherwise| {
+        given.map_or(otherwise, |at| (i128::from(at) + if at < 0 { len } else { 0 }).clamp(lowest, highest))
+    };
+    let (first, distance) = if step > 0 {
+        (bound(start, lowest), bound(stop, highest) - bound(start, lowest))
+    } else {
+        (bound(start, highest), bound(start, highest) - bound(stop, lowest))
+    };
+    let count = (distance.max(0) as u64).div_ceil(stride.unsigned_abs() as u64);
+    Ok(Factor::span(Some(axis), if count == 0 { 0 } else { first as u64 }, step, count))
+}
+
+/// Broadcasts columns against each other into one factor, and gives its output shape.
+fn broadcast(mut columns: Vec<Column>) -> Result<(Factor, Vec<u64>)> {
+    let rank = columns.iter().map(|column| column.shape.len()).max().unwrap_or(0);
+    limits::check_rank(rank)?;
+    let mut shape = vec![1; rank];
+    for column in &columns {
+        for (common, &len) in shape.iter_mut().rev().zip(column.shape.iter().rev()) {
+            if len != 1 && *common != 1 && len != *common {
+                let shapes: Vec<_> = columns.iter().map(|column| &column.shape).collect();
+                bail!(Index, "index arrays of shapes {shapes:?} cannot be broadcast together");
+            }
+            *common = if len == 1 { *common } else { len };
+        }
+    }
+    let count = limits::product(shape.iter().copied())?;
+    let axes: Axes = columns.iter().flat_map(|column| column.axes.clone()).collect();
+    let coords = match columns.as_mut_slice() {
+        [only] => std::mem::take(&mut only.coords),
+        _ => interleave(&columns, &shape, count, axes.len())?,
+    };
+    Ok((Factor::points(Points::in_order(axes, coords, count), rank), shape))
+}
+
+fn interleave(columns: &[Column], shape: &[u64], count: u64, width: usize) -> Result<Vec<u64>> {
+    let mut coords = limits::zeroed(limits::product([count, width as u64])?)?;
+    let mut first = 0;
+    for column in columns.iter().filter(|column| count > 0 && !column.axes.is_empty()) {
+        let own_shape: Vec<usize> = column.shape.iter().map(|&len| len as usize).collect();
+        let rows: Vec<usize> = (0..own_shape.iter().product()).collect();
+        let full_shape: Vec<usize> = shape.iter().map(|&len| len as usize).collect();
+        let rows = ndarray::ArrayView::from_shape(own_shape, &rows).expect("the shape was checked");
+        let (mut points, own_width) = (coords.chunks_exact_mut(width), column.axes.len());
+        rows.broadcast(full_shape).expect("the shapes were checked").iter().for_each(|&row| {
+            let point = points.next().expect("one point per broadcast row");
+            point[first..][..own_width]
+                .iter_mut()
+                .zip(&column.coords[row * own_width..])
+                .for_each(|(to, from)| *to = *from);
+        });
+        first += own_width;
+    }
+    Ok(coords)
+}
+
+impl Selection {
+    /// Resolves an index expression against an array's shape. Axes that it leaves out are taken whole.
+    ///
+    /// # Errors
+    /// `Index` wherever NumPy raises `IndexError`.
+    pub fn new(array_shape: &[u64], indices: &[Index], indexing: Indexing) -> Result<Self> {
+        let (rank, used) = (array_shape.len(), indices.iter().map(Index::axes_used).sum::<usize>());
+        ensure!(
+            used <= rank,
+            Index,
+            "too many indices: the array has {rank} dimensions, but {used} were indexed"
+        );
+        let ellipses = indices.iter().filter(|index| matches!(index, Index::Ellipsis)).count();
+        ensure!(ellipses <= 1, Index, "an index can have only one ellipsis");
+        let is_array = |index: &Index| matches!(index, Index::Array { .. } | Index::Mask { .. });
+        let pointwise = indexing != Indexing::Outer && indices.iter().any(is_array);
+
+        let (mut factors, mut shape, mut axis) = (Factors::new(), Coords::new(), 0);
+        let (mut columns, mut column_items, mut place) = (Vec::new(), Vec::new(), (0, 0));
+        let implied = (ellipses == 0).then_some(&Index::Ellipsis);
+        for (item, index) in indices.iter().chain(implied).enumerate() {
+            let mut push = |factor: Factor| {
+                shape.extend((factor.dims > 0).then(|| factor.count()));
+                factors.push(factor);
+            };
+            match *index {
+                Index::Ellipsis => {
+                    (axis..axis + rank - used)
+                        .for_each(|axis| push(Factor::span(Some(axis), 0, 1, array_shape[axis])));
+                    axis += rank - used;
+                }
+                Index::NewAxis => push(Factor::span(None, 0, 1, 1)),
+                Index::Slice { start, stop, step } => {
+                    push(slice(axis, array_shape[axis], start, stop, step)?)
+                }
+                Index::At(position) if !pointwise => {
+                    push(Factor::at(axis, resolve(position, axis, array_shape)?))
+                }
+                _ if pointwise => {
+                    if column_items.is_empty() {
+                        place = (factors.len(), shape.len());
+                    }
+                    column_items.push(item);
+                    match *index {
+                        // An integer decides where the points go, but need not be repeated for each of them.
+                        Index::At(position) => {
+                            factors.push(Factor::at(axis, resolve(position, axis, array_shape)?))
+                        }
+                        _ => columns.push(index.column(array_shape, axis)?),
+                    }
+                }
+                _ => {
+                    let (factor, own_shape) = broadcast(vec![index.column(array_shape, axis)?])?;
+                    factors.push(factor);
+                    shape.extend(own_shape);
+                }
+            }
+            axis += index.axes_used();
+        }
+        if pointwise {
+            let adjacent = column_items.windows(2).all(|pair| pair[1] == pair[0] + 1);
+            let place = if adjacent && indexing == Indexing::NumPy { place } else { (0, 0) };
+            let (factor, own_shape) = broadcast(columns)?;
+            factors.insert(place.0, factor);
+            shape.insert_from_slice(place.1, &own_shape);
+        }
+        Self::assemble(array_shape, shape, factors)
+    }
+}

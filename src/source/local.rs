@@ -1,0 +1,187 @@
+//! Local files: opened once, kept in a pool below the descriptor limit, and looked at again before each use.
+
+use std::collections::VecDeque;
+use std::fs::{self, File, Metadata};
+use std::io;
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, Weak};
+
+use super::{Address, Source, Stamp};
+use crate::error::{Error, Result, ensure, error};
+use crate::process::PerProcess;
+
+/// A source's open file. It closes with the source, or when the pool needs the room.
+pub(super) type Slot = PerProcess<Mutex<Option<Arc<OpenFile>>>>;
+
+/// Sources with an open file, oldest first.
+static POOL: PerProcess<Mutex<VecDeque<Weak<Source>>>> = PerProcess::new();
+
+pub(crate) struct OpenFile {
+    file: File,
+    map: Option<memmap2::Mmap>,
+    /// The path as the reference has it, links and all.
+    path: PathBuf,
+    identity: Identity,
+    pub stamp: Stamp,
+}
+
+/// Differs after any write, replacement or change of permissions.
+type Identity = (u64, u64, u64, i64, i64);
+
+fn identity(metadata: &Metadata) -> Identity {
+    (metadata.dev(), metadata.ino(), metadata.size(), metadata.ctime(), metadata.ctime_nsec())
+}
+
+fn stamp(metadata: &Metadata) -> Stamp {
+    let modified = metadata.mtime().saturating_mul(1_000_000_000).saturating_add(metadata.mtime_nsec());
+    Stamp { size: Some(metadata.size()), modified: Some(modified), etag: None }
+}
+
+fn unreadable(cause: io::Error) -> Error {
+    error!(Source, "cannot read the source: {cause}")
+}
+
+fn is_absent(cause: &io::Error) -> bool {
+    matches!(cause.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory)
+}
+
+impl Source {
+    /// The file as it is now, permitted and matching its stamp; `None` if it does not exist.
+    pub(crate) fn open(self: &Arc<Self>) -> Result<Option<Arc<OpenFile>>> {
+        let pooled = self.file.lock().clone();
+        if let Some(file) = &pooled
+            && fs::metadata(&file.path).is_ok_and(|now| identity(&now) == file.identity)
+        {
+            return Ok(pooled);
+        }
+        let Some(file) = self.open_afresh()?.map(Arc::new) else { return Ok(None) };
+        if self.file.lock().replace(file.clone()).is_none() {
+            POOL.lock().push_back(Arc::downgrade(self));
+            shrink_pool(pool_size());
+        }
+        Ok(Some(file))
+    }
+
+    /// The path as written, and the one to use.
+    fn permitted_path(&self) -> Result<(PathBuf, PathBuf)> {
+        let path = self.path().ok_or_else(|| error!(Source, "the source is not a local file"))?;
+        match self.access.admit(Address::Local(path.clone()))? {
+            Address::Local(real) => Ok((path, real)),
+            _ => unreachable!("a path stays a path"),
+        }
+    }
+
+    fn open_afresh(&self) -> Result<Option<OpenFile>> {
+        let (path, real) = self.permitted_path()?;
+        // Opening a device can act on it, so look first.
+        match fs::metadata(&real) {
+            Ok(metadata) => check_regular(&metadata)?,
+            Err(cause) if is_absent(&cause) && !is_broken_link(&real) => return Ok(None),
+            Err(cause) => return Err(unreadable(cause)),
+        }
+        // The flags keep a link or pipe that appears just now from being followed or waited on.
+        let open =
+            || File::options().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOFOLLOW).open(&real);
+        let file = open().or_else(|cause| match cause.raw_os_error() {
+            Some(libc::EMFILE | libc::ENFILE) => {
+                shrink_pool(0);
+                open()
+            }
+            _ => Err(cause),
+        });
+        let file = file.map_err(unreadable)?;
+        let metadata = file.metadata().map_err(unreadable)?;
+        check_regular(&metadata)?;
+        self.check_unchanged(self.stamp(), &stamp(&metadata))?;
+        let map = (self.access.options.mmap && metadata.size() > 0)
+            .then(|| map(&file))
+            .transpose()
+            .map_err(unreadable)?;
+        Ok(Some(OpenFile { file, map, path, identity: identity(&metadata), stamp: stamp(&metadata) }))
+    }
+
+    pub(super) fn list_local(&self) -> Result<Vec<(String, bool)>> {
+        let entries = fs::read_dir(self.permitted_path()?.1).map_err(unreadable)?.map(|entry| {
+            let (entry, kind) =
+                entry.and_then(|entry| entry.file_type().map(|kind| (entry, kind))).map_err(unreadable)?;
+            let is_folder = kind.is_dir() || (kind.is_symlink() && entry.path().is_dir());
+            Ok((entry.file_name().to_string_lossy().into(), is_folder))
+        });
+        entries.collect()
+    }
+}
+
+fn check_regular(metadata: &Metadata) -> Result<()> {
+    ensure!(metadata.is_file(), Source, "the source is a folder, device or pipe, not a regular file");
+    Ok(())
+}
+
+/// A dangling link stands for data that is elsewhere, not for a chunk that was never written.
+fn is_broken_link(path: &Path) -> bool {
+    path.ancestors()
+        .find_map(|ancestor| ancestor.symlink_metadata().ok())
+        .is_some_and(|found| found.is_symlink())
+}
+
+#[allow(unsafe_code)]
+fn map(file: &File) -> io::Result<memmap2::Mmap> {
+    // SAFETY: by asking for `mmap`, the caller vouches that the file will not change.
+    unsafe { memmap2::Mmap::map(file) }
+}
+
+/// A quarter of the descriptor limit, which leaves the rest to the program.
+fn pool_size() -> usize {
+    let limit = rustix::process::getrlimit(rustix::process::Resource::Nofile).current;
+    (limit.unwrap_or(u64::MAX) / 4).min(4096) as usize
+}
+
+fn shrink_pool(size: usize) {
+    let oldest = || Some(POOL.lock()).filter(|pool| pool.len() > size)?.pop_front();
+    for source in std::iter::from_fn(oldest).filter_map(|source| source.upgrade()) {
+        *source.file.lock() = None;
+    }
+}
+
+impl OpenFile {
+    pub(crate) fn size(&self) -> u64 {
+        self.identity.2
+    }
+
+    /// The bytes in `range`, if the file is mapped and has them.
+    pub(crate) fn mapped(&self, range: std::ops::Range<u64>) -> Option<&[u8]> {
+        self.map.as_ref()?.get(range.start as usize..range.end as usize)
+    }
+
+    pub(crate) fn read_at(&self, offset: u64, out: &mut [u8]) -> Result<()> {
+        if let Some(bytes) = self.mapped(offset..offset + out.len() as u64) {
+            out.copy_from_slice(bytes);
+            return Ok(());
+        }
+        self.file.read_exact_at(out, offset).map_err(|cause| match cause.kind() {
+            io::ErrorKind::UnexpectedEof => {
+                error!(Source, "the source was cut short while it was being read")
+            }
+            _ => unreadable(cause),
+        })
+    }
+
+    /// Fails if a stamped source was written to while it was being read.
+    pub(crate) fn check_unchanged(&self, source: &Source) -> Result<()> {
+        if source.stamp().is_none() {
+            return Ok(());
+        }
+        source.check_unchanged(source.stamp(), &stamp(&self.file.metadata().map_err(unreadable)?))
+    }
+
+    /// The file from its start, as a stream.
+    pub(crate) fn stream(&self) -> impl io::Read + '_ {
+        struct Stream<'a>(&'a File, u64);
+        impl io::Read for Stream<'_> {
+            fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+                self.0.read_at(out, self.1).inspect(|&count| self.1 += count as u64)
+            }
+        }
+        Stream(&self.file, 0)
+    }
+}

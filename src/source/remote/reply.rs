@@ -1,0 +1,160 @@
+//! Takes the wanted bytes from an HTTP reply, trusting only what its status and headers prove.
+
+use std::time::{Duration, UNIX_EPOCH};
+
+use http::StatusCode;
+use http::header::{CONTENT_ENCODING, CONTENT_RANGE, ETAG, HeaderName, LAST_MODIFIED};
+use reqwest::Response;
+use tokio::time::{Instant, timeout_at};
+
+use crate::error::{Error, error};
+use crate::limits;
+use crate::source::{Fetched, Stamp, Want};
+
+/// A body that arrives more slowly than this, on average, counts as stalled.
+const SLOWEST_BYTES_PER_SECOND: u64 = 2048;
+
+pub(super) enum Failure {
+    /// Worth another try.
+    Transient(Error),
+    /// The time limit passed.
+    Silent(Error),
+    Final(Error),
+}
+
+impl Failure {
+    pub(super) fn silent(patience: Duration) -> Self {
+        Self::Silent(error!(Source, "the server stalled: timed out after {patience:?}"))
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self::Final(error)
+    }
+}
+
+impl From<reqwest::Error> for Failure {
+    fn from(cause: reqwest::Error) -> Self {
+        let cause = cause.without_url();
+        let causes = std::iter::successors(Some(&cause as &dyn std::error::Error), |cause| cause.source());
+        let error = error!(Source, "{}", causes.map(ToString::to_string).collect::<Vec<_>>().join(": "));
+        if cause.is_builder() { Self::Final(error) } else { Self::Transient(error) }
+    }
+}
+
+/// `None` if the source does not exist.
+pub(super) async fn read(
+    mut response: Response,
+    want: &Want,
+    patience: Duration,
+) -> Result<Option<Fetched>, Failure> {
+    let header = |name: HeaderName| response.headers().get(name).and_then(|value| value.to_str().ok());
+    let modified = header(LAST_MODIFIED)
+        .and_then(|date| httpdate::parse_http_date(date).ok()?.duration_since(UNIX_EPOCH).ok());
+    let mut stamp = Stamp {
+        size: None,
+        modified: modified.and_then(|since| since.as_nanos().try_into().ok()),
+        etag: header(ETAG).map(|etag| etag.trim_start_matches("W/").into()),
+    };
+    let (span, total) = header(CONTENT_RANGE).and_then(parse_content_range).unwrap_or_default();
+    let status = response.status();
+    let refusal = || error!(Source, "the server answered {status}");
+    let (first, end) = match (status.as_u16(), span) {
+        (200, None) => (0, response.content_length()),
+        // Some servers honour the range and still answer 200.
+        (200 | 206, Some((first, last))) => (first, Some(last + 1)),
+        (206, None) => {
+            return Err(
+                error!(Source, "the server sent part of the source without a valid Content-Range").into()
+            );
+        }
+        (404 | 410, _) => return Ok(None),
+        (416, _)
+            if let Some(size) =
+                total.or(matches!(want, Want::Range(range) if range.start == 0).then_some(0))
+                && want.within(size)?.is_empty() =>
+        {
+            return Ok(Some(Fetched {
+                bytes: Default::default(),
+                stamp: Stamp { size: Some(size), ..stamp },
+            }));
+        }
+        (408 | 429 | 500 | 502..=504, _) => return Err(Failure::Transient(refusal())),
+        _ => return Err(refusal().into()),
+    };
+    if let Some(encoding) = header(CONTENT_ENCODING).filter(|encoding| !["", "identity"].contains(encoding)) {
+        return Err(error!(
+            Source,
+            "the server sent the source with Content-Encoding {encoding:?}, which moves its bytes"
+        )
+        .into());
+    }
+    stamp.size = if status == StatusCode::OK && span.is_none() { end } else { total };
+    let wanted = match (stamp.size, want, span) {
+        (Some(size), ..) => want.within(size)?,
+        (None, Want::Range(range), _) => range.clone(),
+        (None, Want::Last(len), Some((_, last))) => (last + 1).saturating_sub(*len)..last + 1,
+        (None, Want::All(_), Some(_)) => {
+            return Err(error!(Source, "the server sent only part of the source").into());
+        }
+        (None, ..) => 0..u64::MAX,
+    };
+    let declared_differs = response.content_length().zip(end).is_some_and(|(len, end)| len != end - first);
+    if declared_differs
+        || (!wanted.is_empty() && (first > wanted.start || end.is_some_and(|end| end < wanted.end)))
+    {
+        let sent = header(CONTENT_RANGE).unwrap_or_default();
+        let length = response.content_length().map_or(String::new(), |len| format!(" and {len} bytes"));
+        return Err(error!(
+            Source,
+            "asked for bytes {wanted:?}, but the server sent Content-Range {sent:?}{length}"
+        )
+        .into());
+    }
+
+    let (started, mut position) = (Instant::now(), first);
+    let mut bytes = limits::with_capacity(if end.is_some() { wanted.end - wanted.start } else { 0 })?;
+    // Reading an exact reply to its end keeps the connection for the next request.
+    while position < wanted.end || end == Some(wanted.end) {
+        let earned = Duration::from_secs((position - first) / SLOWEST_BYTES_PER_SECOND);
+        let deadline = Instant::now().min(started + earned) + patience;
+        let Some(part) =
+            timeout_at(deadline, response.chunk()).await.map_err(|_| Failure::silent(patience))??
+        else {
+            if end.is_some_and(|end| position != end) {
+                return Err(Failure::Transient(error!(
+                    Source,
+                    "the reply's length differs from its Content-Range"
+                )));
+            }
+            stamp.size = stamp.size.or(span.is_none().then_some(position));
+            break;
+        };
+        let clamp = |offset: u64| offset.saturating_sub(position).min(part.len() as u64) as usize;
+        let kept = &part[clamp(wanted.start)..clamp(wanted.end)];
+        limits::reserve(&mut bytes, kept.len() as u64)?;
+        bytes.extend_from_slice(kept);
+        position += part.len() as u64;
+        match *want {
+            _ if end.is_some_and(|end| position > end) => {
+                return Err(error!(Source, "the reply is longer than its Content-Range").into());
+            }
+            Want::Last(len) => drop(bytes.drain(..bytes.len().saturating_sub(len as usize))),
+            Want::All(_) => _ = want.within(position)?,
+            Want::Range(_) => {}
+        }
+    }
+    Ok(Some(Fetched { bytes: bytes.into(), stamp }))
+}
+
+type ContentRange = (Option<(u64, u64)>, Option<u64>);
+
+/// The first and last byte, and the total; each may be `*`.
+fn parse_content_range(header: &str) -> Option<ContentRange> {
+    let (span, total) = header.strip_prefix("bytes")?.trim_start_matches([' ', '=']).split_once('/')?;
+    let number = |text: &str| text.parse::<i64>().ok().and_then(|number| u64::try_from(number).ok());
+    let span = span.split_once('-').and_then(|(first, last)| number(first).zip(number(last)));
+    let total = number(total);
+    Some((span.filter(|&(first, last)| first <= last && total.is_none_or(|total| last < total)), total))
+}
