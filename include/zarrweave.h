@@ -902,9 +902,10 @@ enum zw_status zw_manifest_lookup(const struct zw_manifest *manifest,
                                   struct zw_error **err);
 
 /**
- * Every chunk that is not missing, in C order.
+ * Every chunk that is not missing, in C order. With `with_sizes`, references to whole files get those files' sizes.
  */
 enum zw_status zw_manifest_export(const struct zw_manifest *manifest,
+                                  bool with_sizes,
                                   struct zw_references **out,
                                   struct zw_error **err);
 
@@ -1050,7 +1051,8 @@ enum zw_status zw_group_new(const char *const *names,
  * Every node has "name", "attributes", "attribute_types" and "file"; what zw_open gave also has
  * "location" and "identity", a text that changes when that file does. An array adds "shape", "dtype"
  * (NumPy's name), "data_type" (Zarr's), "dimension_names", "fill_value", "marker" and "layout"
- * ("chunked", "folder", "concat" or "view"), then "codecs" if it has chunks and "axis" if it has parts.
+ * ("chunked", "folder", "concat" or "view"), then "codecs" and "folder" if it has chunks, and "axis" if
+ * it has parts. "decodable" is false if its chunks have a codec that the library lacks.
  */
 enum zw_status zw_node_describe(const struct zw_node *node, struct zw_buffer **out, struct zw_error **err);
 

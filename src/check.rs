@@ -65,11 +65,7 @@ impl Node {
             let listed = match &chunked.chunks {
                 Chunks::Folder(folder) => folder.check_present().map(|()| report.sources += 1),
                 Chunks::Manifest(manifest) => manifest.for_each_page(|_, page| {
-                    report.problems.extend(
-                        page.absent_file
-                            .iter()
-                            .map(|file| error!(Source, "{file} is absent, so its chunks read as fill")),
-                    );
+                    report.problems.extend(page.oddity.iter().map(|oddity| error!(Format, "{oddity}")));
                     let mut ends = IndexMap::<usize, (Arc<Source>, u64)>::new();
                     for (_, reference) in page.iter() {
                         report.chunks += 1;

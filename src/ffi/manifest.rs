@@ -264,17 +264,20 @@ pub unsafe extern "C" fn zw_manifest_lookup(
     })
 }
 
-/// Every chunk that is not missing, in C order.
+/// Every chunk that is not missing, in C order. With `with_sizes`, references to whole files get those files' sizes.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn zw_manifest_export(
     manifest: *const zw_manifest,
+    with_sizes: bool,
     out: *mut *mut zw_references,
     err: *mut *mut zw_error,
 ) -> zw_status {
     boundary(err, || {
         Owned::put(out, || {
             let mut table = Table::default();
-            manifest_at(manifest)?.for_each_cell(|cell, reference| table.push(cell, reference))?;
+            manifest_at(manifest)?.for_each_cell(|cell, reference| {
+                table.push(cell, if with_sizes { reference.sized()? } else { reference })
+            })?;
             Ok(table.into_owned())
         })
     })

@@ -139,7 +139,8 @@ pub unsafe extern "C" fn zw_group_new(
 /// Every node has "name", "attributes", "attribute_types" and "file"; what zw_open gave also has
 /// "location" and "identity", a text that changes when that file does. An array adds "shape", "dtype"
 /// (NumPy's name), "data_type" (Zarr's), "dimension_names", "fill_value", "marker" and "layout"
-/// ("chunked", "folder", "concat" or "view"), then "codecs" if it has chunks and "axis" if it has parts.
+/// ("chunked", "folder", "concat" or "view"), then "codecs" and "folder" if it has chunks, and "axis" if
+/// it has parts. "decodable" is false if its chunks have a codec that the library lacks.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn zw_node_describe(
     node: *const zw_node,
@@ -173,6 +174,8 @@ fn describe_array(array: &Array) -> Json {
     description.set("dtype", array.dtype().to_numpy(false));
     description.set("data_type", array.dtype().to_v3());
     description.set("marker", array.meta().marker().map(|marker| marker.value));
+    description
+        .set("decodable", array.chunked().is_none_or(|chunked| chunked.chain.unknown_codec().is_none()));
     let layout = match array.layout() {
         Layout::Chunked(chunked) => {
             description.set("codecs", chunked.chain.to_v3(array.dtype()));

@@ -32,6 +32,7 @@ const V3_MEMBERS: [&str; 18] = [
     "folder",
 ];
 
+#[derive(Clone)]
 pub(crate) struct ArrayDocument {
     pub meta: Arc<Meta>,
     pub grid: Grid,

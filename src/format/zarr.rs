@@ -93,6 +93,16 @@ struct Subfolders {
 }
 
 impl Subfolders {
+    /// A folder without metadata is a group if there are nodes below it, as drafts of Zarr v3 allowed.
+    fn implied(&self, name: &str) -> Result<Option<Node>> {
+        limits::check_nesting(self.depth)?;
+        let (folder, label) = (self.folder.child(name), self.label.child(name));
+        let can_list = !name.starts_with('.') && folder.list().is_ok();
+        let members = Subfolders { folder, is_v3: self.is_v3, label: label.clone(), depth: self.depth + 1 };
+        Ok((can_list && !members.names()?.is_empty())
+            .then(|| Group::lazy(members, Attrs::default(), label).into()))
+    }
+
     /// A group's members are in its own Zarr format, but the other is tried too, since writers mix them.
     fn metadata_files(&self) -> [&'static str; 3] {
         if self.is_v3 { ["zarr.json", ".zarray", ".zgroup"] } else { [".zarray", ".zgroup", "zarr.json"] }
@@ -107,7 +117,9 @@ impl Members for Subfolders {
                 .metadata_files()
                 .into_iter()
                 .map(|file| self.folder.child(&format!("{name}/{file}")).stamp_now());
-            names.extend(stamps.find_map(Result::transpose).transpose()?.map(|_| name.clone()));
+            if stamps.find_map(Result::transpose).transpose()?.is_some() || self.implied(&name)?.is_some() {
+                names.push(name.clone());
+            }
         }
         names.sort();
         Ok(names)
@@ -120,6 +132,6 @@ impl Members for Subfolders {
                 return node(&folder, file, document, self.label.child(name), self.depth + 1).map(Some);
             }
         }
-        Ok(None)
+        self.implied(name)
     }
 }

@@ -55,6 +55,15 @@ impl Reference {
         }
     }
 
+    /// The same reference with its range spelled out, which for a whole file takes a look at that file.
+    pub(crate) fn sized(self) -> Result<Self> {
+        let Self::Virtual { source, range: None } = &self else { return Ok(self) };
+        let size = source
+            .stamp_now()
+            .and_then(|stamp| stamp.and_then(|stamp| stamp.size).ok_or_else(crate::source::absent));
+        Self::to_range(source.clone(), 0, size.map_err(|error| error.at(source))?)
+    }
+
     /// Where the chunk is, to follow its name in a message.
     pub(crate) fn place(&self) -> String {
         match self {

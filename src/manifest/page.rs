@@ -80,8 +80,8 @@ pub(crate) struct Page {
     cells: Option<Arc<IndexSet<u64, foldhash::fast::RandomState>>>,
     entries: Arc<Vec<Entry>>,
     targets: Targets,
-    /// The file that would have held this page, if it does not exist.
-    pub absent_file: Option<String>,
+    /// Something odd about how the page was stored, which `check` reports.
+    pub oddity: Option<String>,
 }
 
 impl Page {
@@ -97,11 +97,6 @@ impl Page {
         present.map(|(row, &entry)| {
             (self.cells.as_ref().map_or(row as u64, |cells| cells[row]), self.targets.reference(entry))
         })
-    }
-
-    #[cfg(feature = "parquet")]
-    pub(crate) fn standing_for(self, absent_file: String) -> Self {
-        Self { absent_file: Some(absent_file), ..self }
     }
 
     pub(super) fn entry_count(&self) -> u64 {
@@ -125,6 +120,7 @@ pub(crate) struct PageBuilder {
     cells: Vec<u64>,
     entries: Vec<Entry>,
     pub targets: Targets,
+    pub oddity: Option<String>,
     /// The number of each source that came through `push`, by address.
     numbers: foldhash::HashMap<usize, usize>,
     last_source: usize,
@@ -184,7 +180,7 @@ impl PageBuilder {
 
     /// A page of `cell_count` cells: a plain table if a third are present, and otherwise a hashed one.
     pub(crate) fn finish(self, cell_count: u64) -> Result<Page> {
-        let Self { cells, mut entries, targets, .. } = self;
+        let Self { cells, mut entries, targets, oddity, .. } = self;
         ensure!(targets.sources.len() <= u32::MAX as usize, Limit, "a manifest has 2^32 locations or more");
         let mut hashed = None;
         if cell_count / 3 > entries.iter().filter(|entry| entry.length != MISSING).count() as u64 {
@@ -208,6 +204,6 @@ impl PageBuilder {
             entries = table;
         }
         entries.shrink_to_fit();
-        Ok(Page { cells: hashed, entries: entries.into(), targets, absent_file: None })
+        Ok(Page { cells: hashed, entries: entries.into(), targets, oddity })
     }
 }

@@ -4,7 +4,7 @@ use std::ops::{Range, RangeFrom, RangeFull, RangeTo};
 
 use super::factor::Axes;
 use super::{Factor, Factors, Points, Selection};
-use crate::error::{Result, bail, ensure};
+use crate::error::{Result, ensure};
 use crate::grid::Coords;
 use crate::limits;
 
@@ -169,27 +169,45 @@ fn slice(axis: usize, len: u64, start: Option<i64>, stop: Option<i64>, step: i64
     Ok(Factor::span(Some(axis), if count == 0 { 0 } else { first as u64 }, step, count))
 }
 
-/// Broadcasts columns against each other into one factor, and gives its output shape.
-fn broadcast(mut columns: Vec<Column>) -> Result<(Factor, Vec<u64>)> {
+/// Broadcasts columns against each other, and gives their factors and output shape.
+///
+/// Columns that vary along different output axes, as those of `np.ix_` do, stay separate factors,
+/// so their cost is the sum of their lengths and not the product.
+fn broadcast(mut columns: Vec<Column>) -> Result<(Factors, Vec<u64>)> {
     let rank = columns.iter().map(|column| column.shape.len()).max().unwrap_or(0);
     limits::check_rank(rank)?;
+    let shapes: Vec<_> = columns.iter().map(|column| column.shape.clone()).collect();
     let mut shape = vec![1; rank];
-    for column in &columns {
-        for (common, &len) in shape.iter_mut().rev().zip(column.shape.iter().rev()) {
-            if len != 1 && *common != 1 && len != *common {
-                let shapes: Vec<_> = columns.iter().map(|column| &column.shape).collect();
-                bail!(Index, "index arrays of shapes {shapes:?} cannot be broadcast together");
-            }
-            *common = if len == 1 { *common } else { len };
+    for column in &mut columns {
+        column.shape.splice(..0, std::iter::repeat_n(1, rank - column.shape.len()));
+        for (common, &len) in shape.iter_mut().zip(&column.shape).filter(|(_, len)| **len != 1) {
+            ensure!(
+                *common == 1 || *common == len,
+                Index,
+                "index arrays of shapes {shapes:?} cannot be broadcast together"
+            );
+            *common = len;
         }
     }
-    let count = limits::product(shape.iter().copied())?;
-    let axes: Axes = columns.iter().flat_map(|column| column.axes.clone()).collect();
-    let coords = match columns.as_mut_slice() {
-        [only] => std::mem::take(&mut only.coords),
-        _ => interleave(&columns, &shape, count, axes.len())?,
-    };
-    Ok((Factor::points(Points::in_order(axes, coords, count), rank), shape))
+    let varies = |column: &Column, axes: Range<usize>| column.shape[axes].iter().any(|&len| len != 1);
+    let (mut factors, mut start) = (Factors::new(), 0);
+    for end in (1..rank).chain([rank]) {
+        if columns.iter().any(|column| varies(column, start..end) && varies(column, end..rank)) {
+            continue;
+        }
+        let mut own: Vec<_> = columns.extract_if(.., |column| !varies(column, end..rank)).collect();
+        let count = limits::product(shape[start..end].iter().copied())?;
+        let axes: Axes = own.iter().flat_map(|column| column.axes.clone()).collect();
+        let block: Vec<_> =
+            (0..rank).map(|axis| if (start..end).contains(&axis) { shape[axis] } else { 1 }).collect();
+        let coords = match own.as_mut_slice() {
+            [only] => std::mem::take(&mut only.coords),
+            _ => interleave(&own, &block, count, axes.len())?,
+        };
+        factors.push(Factor::points(Points::in_order(axes, coords, count), end - start));
+        start = end;
+    }
+    Ok((factors, shape))
 }
 
 fn interleave(columns: &[Column], shape: &[u64], count: u64, width: usize) -> Result<Vec<u64>> {
@@ -265,8 +283,8 @@ impl Selection {
                     }
                 }
                 _ => {
-                    let (factor, own_shape) = broadcast(vec![index.column(array_shape, axis)?])?;
-                    factors.push(factor);
+                    let (own, own_shape) = broadcast(vec![index.column(array_shape, axis)?])?;
+                    factors.extend(own);
                     shape.extend(own_shape);
                 }
             }
@@ -275,8 +293,8 @@ impl Selection {
         if pointwise {
             let adjacent = column_items.windows(2).all(|pair| pair[1] == pair[0] + 1);
             let place = if adjacent && indexing == Indexing::NumPy { place } else { (0, 0) };
-            let (factor, own_shape) = broadcast(columns)?;
-            factors.insert(place.0, factor);
+            let (own, own_shape) = broadcast(columns)?;
+            factors.insert_many(place.0, own);
             shape.insert_from_slice(place.1, &own_shape);
         }
         Self::assemble(array_shape, shape, factors)

@@ -5,14 +5,14 @@ use std::sync::Arc;
 use indexmap::{IndexMap, IndexSet};
 
 use super::template::Templates;
-use crate::array::{Label, Node};
+use crate::array::{KeyEncoding, Label, Node};
 use crate::error::{Result, bail, ensure, error};
 use crate::format::ArrayDocument;
 use crate::format::catalog::{Catalog, METADATA_FILES, label_at};
 use crate::grid::{self, Coords};
 use crate::json::Json;
 use crate::limits;
-use crate::manifest::{Entry, Manifest, PageBuilder, Reference, Targets};
+use crate::manifest::{Entry, Manifest, PageBuilder, Reference, Targets, cell_count};
 use crate::source::{self, Access};
 
 const LONGEST_KEY: usize = u16::MAX as usize;
@@ -35,6 +35,48 @@ struct Collecting {
     document: Result<ArrayDocument>,
     grid_shape: Coords,
     page: PageBuilder,
+    /// Chunks past the end of the first axis.
+    surplus: std::collections::BTreeSet<Coords>,
+}
+
+impl Collecting {
+    /// kerchunk leaves keys past the first axis when files have more records than their coordinate has values.
+    /// Whole records after a complete grid cannot stand for anything inside it, so they are only reported.
+    fn into_manifest(mut self, label: &Label) -> Result<Manifest> {
+        let Some((first, last)) = self.surplus.first().zip(self.surplus.last()) else {
+            return Manifest::from_page(&self.grid_shape, self.page);
+        };
+        let what = format!("the chunk {first:?} is outside the grid of {:?} chunks", self.grid_shape);
+        let whole_records =
+            (last[0] + 1 - self.grid_shape[0]).saturating_mul(cell_count(&self.grid_shape[1..])?);
+        self.page.oddity = Some(format!("{label}: {what}, and is not read"));
+        let manifest = Manifest::from_page(&self.grid_shape, self.page)?;
+        ensure!(
+            self.surplus.len() as u64 == whole_records && manifest.counts()?.missing_chunks == 0,
+            Format,
+            "{what}"
+        );
+        Ok(manifest)
+    }
+
+    /// Takes a key that is not one of the grid's.
+    #[cold]
+    fn add_surplus(&mut self, keys: KeyEncoding, key: &[u8], start: usize) -> Result<()> {
+        let mut unbounded = self.grid_shape.clone();
+        if let [records, _, ..] = unbounded.as_mut_slice() {
+            *records = u64::MAX;
+        }
+        let Some(coords) = keys.parse(&key[start..], &unbounded) else {
+            let (key, shape, example) =
+                (String::from_utf8_lossy(key), &self.grid_shape, keys.key(&vec![0; unbounded.len()]));
+            bail!(
+                Format,
+                "the key {key:?} does not fit its array, whose grid has {shape:?} chunks and whose keys look like {example:?}"
+            );
+        };
+        self.surplus.insert(coords);
+        Ok(())
+    }
 }
 
 impl References {
@@ -106,25 +148,34 @@ impl References {
             .map(|(path, document)| {
                 let grid_shape =
                     document.as_ref().map(|document| document.grid.grid_shape()).unwrap_or_default();
-                (path.into_bytes(), Collecting { document, grid_shape, page: PageBuilder::default() })
+                (
+                    path.into_bytes(),
+                    Collecting {
+                        document,
+                        grid_shape,
+                        page: PageBuilder::default(),
+                        surplus: Default::default(),
+                    },
+                )
             })
             .collect();
         self.distribute(&mut arrays)?;
         drop(self);
 
         let mut built = Vec::new();
-        for (path, Collecting { document, grid_shape, page }) in arrays {
+        for (path, collecting) in arrays {
             let path = String::from_utf8_lossy(&path).into_owned();
-            let (label, manifest) = (label_at(&label, &path), Manifest::from_page(&grid_shape, page));
-            built.push((
-                path,
-                match document {
-                    Ok(document) => Ok(manifest
-                        .and_then(|manifest| document.with_manifest(manifest, label.clone()))
-                        .map_err(|error| error.at(&label))?),
-                    Err(error) => Err(error),
-                },
-            ));
+            let label = label_at(&label, &path);
+            let array = match collecting.document.clone() {
+                Ok(document) => {
+                    let array = collecting
+                        .into_manifest(&label)
+                        .and_then(|manifest| document.with_manifest(manifest, label.clone()));
+                    Ok(array.map_err(|error| error.at(&label))?)
+                }
+                Err(error) => Err(error),
+            };
+            built.push((path, array));
         }
         catalog.assemble(built, &label)
     }
@@ -158,18 +209,14 @@ impl References {
                 );
                 continue;
             };
-            let Collecting { document: Ok(document), grid_shape, page } = &mut arrays[number] else {
-                continue;
-            };
-            let Some(coords) = document.keys.parse(&key[start..], grid_shape) else {
-                let example = document.keys.key(&vec![0; grid_shape.len()]);
-                bail!(
-                    Format,
-                    "the key {:?} does not fit its array, whose grid has {grid_shape:?} chunks and whose keys look like {example:?}",
-                    shown()
-                );
-            };
-            page.push_from(grid::position(&coords, grid_shape)?, entry, &self.targets)?;
+            let array = &mut arrays[number];
+            let Ok(ArrayDocument { keys, .. }) = array.document else { continue };
+            match keys.parse(&key[start..], &array.grid_shape) {
+                Some(coords) => {
+                    array.page.push_from(grid::position(&coords, &array.grid_shape)?, entry, &self.targets)?
+                }
+                None => array.add_surplus(keys, &key, start)?,
+            }
         }
         Ok(())
     }

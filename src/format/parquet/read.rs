@@ -76,7 +76,8 @@ impl PageLoader for Partitions {
             .map_err(|error| error.at(metadata))?;
         let (cells, mut page) = (span.end - span.start, PageBuilder::default());
         let Some(fetched) = fetched else {
-            return page.finish(cells).map(|page| page.standing_for(file.to_string()));
+            page.oddity = Some(format!("{file} is absent, so its chunks read as fill"));
+            return page.finish(cells);
         };
         // The parquet crate panics on some damaged files.
         let decoded = catch_unwind(AssertUnwindSafe(|| self.folder.decode(fetched.bytes, cells, &mut page)));

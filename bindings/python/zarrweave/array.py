@@ -1,0 +1,332 @@
+"""Arrays."""
+
+import math
+import operator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property
+from typing import Any, Self, overload
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from ._ffi import ERROR_SLOT, Handle, call, failure, ffi, get, get_bytes, lib, own, split_strings, to_json
+from .errors import LimitError
+from .grid import Grid
+from .manifest import Manifest
+from .metadata import to_dtype, typed, zarr_document
+from .node import Node
+from .plan import ArrayPlan, Key, PartPiece, split_pieces
+from .progress import INTERRUPTIBLE, Progress, watching
+from .selection import Indexing, Selection, as_box
+
+_read_box = lib.zw_array_read_watched
+
+
+def _empty(shape: Sequence[int], dtype: np.dtype[Any]) -> NDArray[Any]:
+    try:
+        return np.empty(shape, dtype)
+    except (MemoryError, ValueError):
+        raise LimitError(f"cannot allocate an output of shape {tuple(shape)} and type {dtype}") from None
+
+
+class Indexer:
+    """What `oindex`, `vindex` and `lazy` give: an object to put square brackets after."""
+
+    def __init__(self, get: Callable[[Any], Any], put: Callable[[Any, Any], None]) -> None:
+        self._get, self._put = get, put
+
+    def __getitem__(self, key: Any) -> Any:
+        return self._get(key)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        self._put(key, value)
+
+
+class Parts(Sequence["Array"]):
+    """The parts of a concatenation, each loaded when it is asked for."""
+
+    def __init__(self, array: "Array") -> None:
+        self._array = array
+
+    def __len__(self) -> int:
+        return int(get("size_t", lib.zw_array_part_count, self._array._handle))
+
+    @overload
+    def __getitem__(self, number: int) -> "Array": ...
+    @overload
+    def __getitem__(self, number: slice) -> list["Array"]: ...
+    def __getitem__(self, number: int | slice) -> "Array | list[Array]":
+        if isinstance(number, slice):
+            return [self[n] for n in range(len(self))[number]]
+        return self._array._derive(lib.zw_array_part, range(len(self))[number])
+
+    def __repr__(self) -> str:
+        return f"<{len(self):,} parts>"
+
+
+class Array(Node):
+    """An array whose values stay in their files. Index it as a NumPy array to read them.
+
+    Reads give the stored values, in native byte order. See `unpacked`, or let xarray decode them.
+    """
+
+    # How to make it again from another array, which can be far smaller to pickle than its references.
+    _recipe: tuple[Any, ...] | None = None
+
+    @classmethod
+    def from_manifest(cls, manifest: Manifest, metadata: Any) -> Self:
+        """Make an array of the chunks in `manifest`, described by Zarr v2 or v3 metadata."""
+        return cls._wrap(
+            own("node", lib.zw_array_from_manifest, manifest._handle, to_json(zarr_document(metadata)))
+        )
+
+    def _derive(self, function: Callable[..., int], *arguments: object) -> Self:
+        return self._wrap(own("node", function, self._handle, *arguments), writable=self._writable)
+
+    @cached_property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self._description["shape"])
+
+    @cached_property
+    def dtype(self) -> np.dtype[Any]:
+        """Strings of any length are `StringDType`, and bytes of any length are objects."""
+        is_text = self._description["data_type"] == "string"
+        return np.dtypes.StringDType() if is_text else to_dtype(self._description["dtype"])
+
+    @cached_property
+    def _has_strings(self) -> bool:
+        return self.dtype.kind in "OT"
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("an array without dimensions has no length")
+        return self.shape[0]
+
+    @property
+    def dims(self) -> tuple[str | None, ...]:
+        """The name of each axis, or None where it has none."""
+        return tuple(self._description["dimension_names"])
+
+    @cached_property
+    def fill_value(self) -> Any:
+        """What a missing chunk holds."""
+        fill = get_bytes(lib.zw_array_fill, self._handle)
+        if self._has_strings:
+            return fill.decode() if self.dtype.kind == "T" else fill
+        return np.frombuffer(fill, self.dtype)[0]
+
+    @cached_property
+    def marker(self) -> Any:
+        """The value that means "no data": the attribute `_FillValue` or, in Zarr v2, the fill value. Or None."""
+        marker = self._description["marker"]
+        if marker is None or self._has_strings:
+            return marker
+        converted = typed(marker, self.dtype)
+        return marker if self.dtype.kind in "iu" and np.any(converted != marker) else converted
+
+    @cached_property
+    def grid(self) -> Grid:
+        """The chunk layout. For a view or concatenation it is advice for cutting work."""
+        return Grid._wrap(own("grid", lib.zw_array_grid, self._handle))
+
+    @property
+    def manifest(self) -> Manifest | None:
+        """Where each chunk is; None for a view, or a concatenation of unlike parts. A Zarr folder is listed."""
+        handle = own("manifest", lib.zw_array_manifest, self._handle)
+        return Manifest._wrap(handle) if handle else None
+
+    def existing_chunks(self) -> NDArray[np.intp]:
+        """The coordinates of the stored chunks, or shards, that exist: one row each, in C order."""
+        if (manifest := self.manifest) is None:
+            raise ValueError("a view or concatenation has no chunks of its own; ask its parts")
+        return manifest.present()
+
+    @property
+    def parts(self) -> Parts:
+        """The parts, each as it was stored. Like neighbours are one part, as is any other array."""
+        return Parts(self)
+
+    def locate(self, index: int) -> tuple[int, int]:
+        """The part that holds `index` of the joined axis, and the index within that part."""
+        part, within = ffi.new("size_t *"), ffi.new("uint64_t *")
+        call(
+            lib.zw_array_locate,
+            self._handle,
+            max(-(2**63), min(operator.index(index), 2**63 - 1)),
+            part,
+            within,
+        )
+        return part[0], within[0]
+
+    def split(self, selection: Any, *, indexing: Indexing = "numpy") -> list[PartPiece]:
+        """What a selection takes from each part, and where that goes in the output."""
+        resolved, axis = Selection(selection, self.shape, indexing), self._description.get("axis", 0)
+        pieces = split_pieces(own("plan", lib.zw_array_split, self._handle, resolved.handle), resolved.shape)
+        return [PartPiece(coords[axis], inside, out) for coords, inside, out, _ in pieces]
+
+    def plan(self, selection: Any = ..., write: bool = False, *, indexing: Indexing = "numpy") -> ArrayPlan:
+        """The chunks, files and byte ranges that a read or write would touch. No data is read."""
+        resolved = Selection(selection, self.shape, indexing)
+        plan = own("plan", lib.zw_array_plan, self._handle, resolved.handle, write)
+        return ArrayPlan(plan, [resolved.shape], self.ndim)
+
+    def regions(self) -> Iterator[Key]:
+        """Selections that each need one stored chunk, and that together cover the array once."""
+        return (tuple(map(_rising, read.out_selection)) for read in self.plan())
+
+    def __getitem__(self, key: Any) -> Any:
+        box = None if self._has_strings else as_box(key, self.shape)
+        if box is None:
+            return self._get(key, "numpy")
+        start, count, step, shape = box
+        out, error = _empty(shape, self.dtype), ffi.new(ERROR_SLOT)
+        buffer = ffi.from_buffer(out)
+        if status := _read_box(
+            self._handle, start, count, step, len(start), buffer, out.nbytes, INTERRUPTIBLE, error
+        ):
+            raise failure(status, error[0])
+        return out if shape else out[()]
+
+    def _get(self, key: Any, indexing: Indexing) -> Any:
+        values = self.read(key, indexing=indexing)
+        items = key if isinstance(key, tuple) else (key,)
+        return values if values.ndim or any(item is Ellipsis for item in items) else values[()]
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        self._put(key, value, "numpy")
+
+    def _put(self, key: Any, value: Any, indexing: Indexing) -> None:
+        from .writing import write
+
+        write(self, Selection(key, self.shape, indexing), value)
+
+    @property
+    def oindex(self) -> Indexer:
+        """Indexing in which each index array picks along its own axis."""
+        return Indexer(lambda key: self._get(key, "outer"), lambda key, value: self._put(key, value, "outer"))
+
+    @property
+    def vindex(self) -> Indexer:
+        """Indexing in which index arrays pick points together, and the points come first in the output."""
+        return Indexer(
+            lambda key: self._get(key, "points"), lambda key, value: self._put(key, value, "points")
+        )
+
+    @property
+    def lazy(self) -> Indexer:
+        """Indexing that reads nothing and gives an `Array`."""
+        return Indexer(self._view, self.__setitem__)
+
+    def _view(self, key: Any) -> Self:
+        view = self._derive(lib.zw_array_view, Selection(key, self.shape).handle)
+        view._recipe = Array._view, (self, _frozen(key))
+        return view
+
+    def unpacked(self) -> Self:
+        """A lazy view with `scale_factor`, `add_offset` and `_Unsigned` applied, and markers as NaN."""
+        view = self._derive(lib.zw_array_unpacked)
+        view._recipe = Array.unpacked, (self,)
+        return view
+
+    def loaded(self) -> Self:
+        """An array of the same values, read now and held as one inline chunk."""
+        return self._wrap(own("node", lib.zw_array_loaded, self._handle))
+
+    def read(
+        self,
+        selection: Any = ...,
+        out: NDArray[Any] | None = None,
+        progress: Progress = None,
+        *,
+        indexing: Indexing = "numpy",
+    ) -> NDArray[Any]:
+        """Read a selection, into `out` if given.
+
+        `progress` is True for a bar, or a function of the elements done and the total, which may raise to cancel.
+        """
+        resolved = Selection(selection, self.shape, indexing)
+        if out is None:
+            return self._read([resolved], [None], progress)[0]
+        if not isinstance(out, np.ndarray) or not out.flags.writeable:
+            raise ValueError("out must be a writable NumPy array")
+        if out.shape != resolved.shape or not np.can_cast(self.dtype, out.dtype, "equiv"):
+            raise ValueError(
+                f"out is {out.shape} {out.dtype}, but the selection is {resolved.shape} {self.dtype}"
+            )
+        is_direct = out.flags.c_contiguous and out.dtype == self.dtype and not self._has_strings
+        [values] = self._read([resolved], [out if is_direct else None], progress)
+        if not is_direct:
+            out[...] = values
+        return out
+
+    def read_batch(
+        self, selections: Iterable[Any], progress: Progress = None, *, indexing: Indexing = "numpy"
+    ) -> list[NDArray[Any]]:
+        """Read several selections, fetching and decoding each chunk once."""
+        resolved = [Selection(selection, self.shape, indexing) for selection in selections]
+        return self._read(resolved, [None] * len(resolved), progress)
+
+    def _read(
+        self, selections: list[Selection], given: list[NDArray[Any] | None], progress: Progress
+    ) -> list[NDArray[Any]]:
+        handles, shapes = [one.handle for one in selections], [one.shape for one in selections]
+        with watching(progress, sum(map(math.prod, shapes))) as watcher:
+            if self._has_strings:
+                lists = ffi.new("zw_strings *[]", len(handles))
+                call(lib.zw_array_read_strings, self._handle, handles, len(handles), watcher, lists)
+                owned = [ffi.gc(strings, lib.zw_strings_free) for strings in lists]
+                return list(map(self._string_array, owned, shapes))
+            outs = [
+                _empty(shape, self.dtype) if out is None else out
+                for shape, out in zip(shapes, given, strict=True)
+            ]
+            buffers, sizes = [ffi.from_buffer(out) for out in outs], [out.nbytes for out in outs]
+            call(lib.zw_array_read_batch, self._handle, handles, buffers, sizes, len(handles), watcher)
+            return outs
+
+    def _string_array(self, strings: Handle, shape: tuple[int, ...]) -> NDArray[Any]:
+        return np.array(split_strings(strings, as_text=self.dtype.kind == "T"), self.dtype).reshape(shape)
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        if copy is False:
+            raise ValueError("the values are in files, so they cannot be had without a copy")
+        return np.asarray(self.read(), dtype)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._recipe or super().__reduce__()
+
+    def __repr__(self) -> str:
+        from .display import array_text
+
+        return array_text(self)
+
+    def _repr_html_(self) -> str:
+        from .display import array_html
+
+        return array_html(self)
+
+
+def _rising(item: Any) -> Any:
+    """A region's positions along one axis, as a plain slice where they are consecutive."""
+    positions = range(2**63 - 1)[item] if isinstance(item, slice) else np.unique(item)
+    first, last = sorted((int(positions[0]), int(positions[-1])))
+    return slice(first, last + 1) if last - first + 1 == len(positions) else positions
+
+
+def _frozen(key: Any) -> Any:
+    """A key that later changes to the caller's index arrays do not reach."""
+    if isinstance(key, tuple):
+        return tuple(map(_frozen, key))
+    return key.copy() if isinstance(key, list | np.ndarray) else key

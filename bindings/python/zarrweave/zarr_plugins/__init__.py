@@ -1,0 +1,1 @@
+"""What plugs into zarr-python: a store, a `bytes` codec and a codec pipeline."""

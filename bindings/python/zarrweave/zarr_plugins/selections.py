@@ -1,0 +1,101 @@
+"""zarr hands a pipeline a selection cut into chunks. This puts it back together."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ..array import Array
+from ..selection import Indexing
+
+Found = tuple[tuple[Any, ...], Indexing] | None
+
+
+def whole_selection(
+    batch: list[Any],
+    coords_of: Callable[[str], list[int]],
+    out_shape: tuple[int, ...],
+    array: Array,
+    chunk_shape: tuple[int, ...] | None,
+) -> Found:
+    """The selection that fills an output of `out_shape` as `batch` would; None if it has an unknown form.
+
+    `chunk_shape` is that of zarr's grid if it is regular, and otherwise that grid is the array's own.
+    """
+    if chunk_shape is None:
+        edges = [np.cumsum((0, *sizes)).tolist() for sizes in array.grid.sizes(write=True, stored=True)]
+        for getter, spec, *_ in batch:
+            places = zip(edges, coords_of(getter.path), strict=True)
+            if tuple(axis[n + 1] - axis[n] if n + 1 < len(axis) else 0 for axis, n in places) != spec.shape:
+                return None
+
+    def origin(entry: Any) -> list[int]:
+        coords = coords_of(entry[0].path)
+        if chunk_shape is None:
+            return [axis[n] for axis, n in zip(edges, coords, strict=True)]
+        return [n * size for n, size in zip(coords, chunk_shape, strict=True)]
+
+    _, _, inside, out, _ = batch[0]
+    if not isinstance(out, tuple):
+        return _points(batch, origin, out_shape)
+    if not any(isinstance(item, np.ndarray) for item in inside):
+        return _box(batch[0], batch[-1], origin, out_shape)
+    return _outer(batch, origin, out_shape)
+
+
+def _box(first: Any, last: Any, origin: Callable[[Any], list[int]], out_shape: tuple[int, ...]) -> Found:
+    """Chunks come in C order, so the first and the last hold the bounds of every slice."""
+    axes = zip(first[2], origin(first), last[2], origin(last), strict=True)
+    key = tuple(
+        slice(a.start + low, b.stop + high, a.step) if isinstance(a, slice) else int(a) + low
+        for a, low, b, high in axes
+    )
+    shape = tuple(
+        len(range(item.start, item.stop, item.step or 1)) for item in key if isinstance(item, slice)
+    )
+    return (key, "numpy") if shape == out_shape else None
+
+
+def _points(batch: list[Any], origin: Callable[[Any], list[int]], out_shape: tuple[int, ...]) -> Found:
+    points = np.empty((len(batch[0][2]), math.prod(out_shape)), np.intp)
+    for entry in batch:
+        for row, indices, start in zip(points, entry[2], origin(entry), strict=True):
+            row[entry[3]] = indices + start
+    return (tuple(points), "points") if len(out_shape) == 1 else None
+
+
+def _outer(batch: list[Any], origin: Callable[[Any], list[int]], out_shape: tuple[int, ...]) -> Found:
+    """Each output axis gets an index array. zarr turns an integer into an array of one, with no output axis."""
+    inside, out = batch[0][2:4]
+    spread = [axis for axis, item in enumerate(inside) if np.ndim(item) or isinstance(item, slice)]
+    if len(out) != len(out_shape) or len(spread) != len(out_shape):
+        return None
+    indices = [np.empty(length, np.intp) for length in out_shape]
+    seen: list[set[int]] = [set() for _ in spread]
+    for entry in batch:
+        starts = origin(entry)
+        for axis, target, places, done in zip(spread, indices, entry[3], seen, strict=True):
+            if starts[axis] not in done:
+                done.add(starts[axis])
+                item = entry[2][axis]
+                local = (
+                    np.arange(item.start, item.stop, item.step) if isinstance(item, slice) else _flat(item)
+                )
+                target[places if isinstance(places, slice) else _flat(places)] = local + starts[axis]
+    arrays, starts = iter(indices), origin(batch[0])
+    key = tuple(
+        _as_slice(next(arrays)) if axis in spread else int(item) + starts[axis]
+        for axis, item in enumerate(inside)
+    )
+    return key, "outer"
+
+
+def _flat(item: Any) -> Any:
+    return np.flatnonzero(item) if item.dtype.kind == "b" else item.ravel()
+
+
+def _as_slice(indices: Any) -> Any:
+    """Consecutive indices are copied as one run."""
+    is_run = indices[-1] - indices[0] + 1 == len(indices) and (np.diff(indices) == 1).all()
+    return slice(int(indices[0]), int(indices[-1]) + 1) if is_run else indices
