@@ -1,0 +1,147 @@
+"""HDF5 and NetCDF4: the groups, the variables and their dimensions."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from h5py import File, h5, h5d, h5f, h5g, h5l, h5o, h5p, h5r, h5s
+
+from .contents import Contents, Variable, decode_text
+from .hdf5_attributes import read_attributes
+from .hdf5_storage import build_array
+from .source import SourceFile
+
+# NetCDF4 stores a dimension without a variable as a data set whose NAME starts so.
+_ONLY_A_DIMENSION = "This is a netCDF dimension but not a netCDF variable."
+# And it gives this prefix to a variable that is named after a dimension, but is not its coordinate.
+_NOT_A_COORDINATE = "_nc4_non_coord_"
+
+
+@dataclass(eq=False)
+class _DataSet:
+    group: str
+    name: str
+    id: Any
+    creation: Any
+    shape: tuple[int, ...]
+    attrs: dict[str, Any]
+    hidden: dict[str, Any]
+
+    @property
+    def is_scale(self) -> bool:
+        return "CLASS" in self.hidden and bool(self.shape)
+
+    @property
+    def is_variable(self) -> bool:
+        return not str(self.hidden.get("NAME")).startswith(_ONLY_A_DIMENSION)
+
+    @property
+    def is_unlimited(self) -> bool:
+        return bool(self.id.get_space().get_simple_extent_dims(True)[0] == h5s.UNLIMITED)
+
+
+@contextmanager
+def read(source: SourceFile) -> Iterator[Contents]:
+    access = h5p.create(h5p.FILE_ACCESS)
+    with ExitStack() as scope:
+        if not source.path:
+            access.set_fileobj_driver(h5p.h5fd.fileobj_driver, scope.enter_context(source.open()))
+        file = h5f.open((source.path or source.name).encode(), h5f.ACC_RDONLY, access)
+        # Unlike the identifier's own, this close also releases whatever a traceback still holds.
+        scope.callback(File(file).close)
+        contents, found = Contents(), list[_DataSet]()
+        _walk(h5g.open(file, b"/"), "", (), contents, found)
+        contents.variables += _variables(source, found)
+        yield contents
+
+
+def _walk(group: Any, path: str, above: tuple[Any, ...], contents: Contents, found: list[_DataSet]) -> None:
+    creation = group.get_create_plist()
+    contents.groups[path], _ = read_attributes(group, creation)
+    links: list[tuple[bytes, int]] = []
+    index = h5.INDEX_CRT_ORDER if creation.get_link_creation_order() else h5.INDEX_NAME
+    group.links.iterate(lambda name, link: links.append((name, link.type)), info=True, idx_type=index)
+    for stored, kind in links:
+        name = decode_text(stored)
+        below = f"{path}/{name}".lstrip("/")
+        member = h5o.open(group, stored) if kind == h5l.TYPE_HARD else _follow(group, stored, kind)
+        if member is None:
+            contents.variables.append(Variable.refused(below, "it is a link to another file, or to nothing"))
+        elif isinstance(member, h5g.GroupID):
+            if member in (*above, group):
+                contents.variables.append(Variable.refused(below, "it is a link to a group that holds it"))
+            else:
+                _walk(member, below, (*above, group), contents, found)
+        elif isinstance(member, h5d.DatasetID):
+            if (shape := member.shape) is None:
+                contents.variables.append(Variable.refused(below, "it has a null data space"))
+            else:
+                plist = member.get_create_plist()
+                found.append(_DataSet(path, name, member, plist, shape, *read_attributes(member, plist)))
+
+
+def _follow(group: Any, name: bytes, kind: int) -> Any:
+    """What a soft link points to, if that is in the same file."""
+    try:
+        member = h5o.open(group, name) if kind == h5l.TYPE_SOFT else None
+    except KeyError:
+        return None
+    return member if member and member.fileno == group.fileno else None
+
+
+def _variables(source: SourceFile, found: list[_DataSet]) -> Iterator[Variable]:
+    scales = {item.id: item for item in reversed(found) if item.is_scale}
+    axes = {item: _scales_of(item, scales) for item in found if item.is_variable}
+    lengths = _lengths(axes)
+    phony = _PhonyDimensions()
+    for item, own_scales in axes.items():
+        dims, shape, repeats = [], [], Counter[int]()
+        for scale, length in zip(own_scales, item.shape, strict=True):
+            if scale and (lengths[scale] == length or scale.is_unlimited):
+                dims.append(scale.name)
+                shape.append(lengths[scale])
+            else:
+                dims.append(phony[item.group, length, repeats[length]])
+                shape.append(length)
+                repeats[length] += 1
+        path = f"{item.group}/{item.name.removeprefix(_NOT_A_COORDINATE)}".lstrip("/")
+        build = partial(build_array, source, item.id, item.creation, item.shape, tuple(shape))
+        yield Variable(path, tuple(dims), item.attrs, build)
+
+
+class _PhonyDimensions(dict[tuple[str, int, int], str]):
+    """Names for axes that have none: one for each group, length, and repeat of that length in a shape."""
+
+    def __missing__(self, key: tuple[str, int, int]) -> str:
+        return self.setdefault(key, f"phony_dim_{len(self)}")
+
+
+def _scales_of(item: _DataSet, scales: dict[Any, _DataSet]) -> list[_DataSet | None]:
+    """The dimension scale of each axis."""
+    found: list[_DataSet | None] = []
+    if item.is_scale:
+        found = [item]
+        if len(item.shape) > 1 and "_Netcdf4Coordinates" in item.hidden:
+            numbered = {int(scale.hidden.get("_Netcdf4Dimid", -1)): scale for scale in scales.values()}
+            found += [numbered.get(int(number)) for number in item.hidden["_Netcdf4Coordinates"][1:]]
+    else:
+        # Of several scales on one axis, NetCDF takes the last.
+        for attached in item.hidden.get("DIMENSION_LIST", ()):
+            found.append(scales.get(h5r.dereference(attached[-1], item.id)) if len(attached) else None)
+    return (found + [None] * len(item.shape))[: len(item.shape)]
+
+
+def _lengths(axes: dict[_DataSet, list[_DataSet | None]]) -> dict[_DataSet, int]:
+    """The length of each dimension. An unlimited one is as long as its longest variable."""
+    longest: dict[_DataSet, int] = {}
+    for item, scales in axes.items():
+        for scale, length in zip(scales, item.shape, strict=True):
+            if scale:
+                longest[scale] = max(length, longest.get(scale, 0))
+    return {
+        scale: length if length == scale.shape[0] or scale.is_unlimited else scale.shape[0]
+        for scale, length in longest.items()
+    }
