@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from .contents import Contents, Variable
+from .contents import Contents, Stored
 
 # The CF attributes that name other variables which are needed to make sense of one.
 _COMPANIONS = ("coordinates", "bounds", "climatology", "grid_mapping")
@@ -31,7 +31,7 @@ class Choice:
         return path[len(self.group) + 1 :] if path.startswith(self.group + "/") else None
 
     def apply(self, contents: Contents) -> tuple[Contents, set[str]]:
-        """The wanted contents, under their new paths, and which of the given names the file has."""
+        """The wanted contents, under their new paths, and which of `variables` the file has."""
         by_path = {variable.path: variable for variable in contents.variables}
         paths = {old: new for old in by_path if (new := self.within(old))}
         groups = {
@@ -39,7 +39,7 @@ class Choice:
         }
         if self.group:
             paths |= self._inherited_coordinates(paths, by_path)
-        found = (self.drop | (self.variables or set())) & {*paths.values(), *groups}
+        found = set(self.variables or ()) & {*paths.values(), *groups}
         paths = {old: new for old, new in paths.items() if self.drop.isdisjoint(_lineage(new))}
         groups = {path: attrs for path, attrs in groups.items() if self.drop.isdisjoint(_lineage(path))}
         if self.variables is not None:
@@ -50,16 +50,16 @@ class Choice:
             needed = {"", *self.variables, *(above for new in paths.values() for above in _lineage(new))}
             groups = {path: attrs for path, attrs in groups.items() if path in needed}
         variables = [replace(by_path[old], path=new) for old, new in paths.items()]
-        return Contents(groups, variables), set(found)
+        return Contents(groups, variables), found
 
-    def _inherited_coordinates(self, paths: dict[str, str], by_path: dict[str, Variable]) -> dict[str, str]:
+    def _inherited_coordinates(self, paths: dict[str, str], by_path: dict[str, Stored]) -> dict[str, str]:
         """Coordinates of the groups above come along, since files are ordered by them."""
         needed = (path for old in paths for path in _needs(by_path[old], by_path) if path not in paths)
         names = {path: path.rpartition("/")[2] for path in needed if by_path[path].is_coordinate}
         return {path: name for path, name in names.items() if f"{self.group}/{name}" not in by_path}
 
 
-def _needs(variable: Variable, by_path: dict[str, Variable]) -> Iterator[str]:
+def _needs(variable: Stored, by_path: dict[str, Stored]) -> Iterator[str]:
     """The paths of a variable's coordinates and companions, each from the nearest group that has it."""
     named = (str(variable.attrs.get(attribute, "")).replace(":", " ").split() for attribute in _COMPANIONS)
     folders = [*_lineage(variable.path), ""][1:]

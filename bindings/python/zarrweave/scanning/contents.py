@@ -13,23 +13,29 @@ class Unsupported(Exception):
 
 @dataclass
 class Variable:
-    """An array in a file. It is built, and perhaps refused, only if it is wanted."""
+    """What names and describes an array."""
 
     path: str
-    dims: tuple[str, ...]
-    attrs: dict[str, Any]
-    build: Callable[["Variable"], Array]
-
-    @classmethod
-    def refused(cls, path: str, reason: str) -> "Variable":
-        def refuse(variable: Variable) -> Array:
-            raise Unsupported(reason)
-
-        return cls(path, (), {}, refuse)
+    dims: tuple[str, ...] = ()
+    attrs: dict[str, Any] = field(default_factory=dict)
 
     @property
     def is_coordinate(self) -> bool:
         return self.dims == (self.path.rpartition("/")[2],)
+
+
+@dataclass(kw_only=True)
+class Stored(Variable):
+    """A variable in a file. Its array is built, and perhaps refused, only if it is wanted."""
+
+    build: Callable[[Variable], Array]
+
+    @classmethod
+    def refused(cls, path: str, reason: str) -> "Stored":
+        def refuse(variable: Variable) -> Array:
+            raise Unsupported(reason)
+
+        return cls(path, build=refuse)
 
 
 @dataclass
@@ -38,7 +44,7 @@ class Contents:
 
     groups: dict[str, dict[str, Any]] = field(default_factory=dict)
     """The attributes of each group."""
-    variables: list[Variable] = field(default_factory=list)
+    variables: list[Stored] = field(default_factory=list)
 
 
 def decode_text(data: bytes) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 
 from h5py import File, h5, h5d, h5f, h5g, h5l, h5o, h5p, h5r, h5s
 
-from .contents import Contents, Variable, decode_text
+from .contents import Contents, Stored, decode_text
 from .hdf5_attributes import read_attributes
 from .hdf5_storage import build_array
 from .source import SourceFile
@@ -69,15 +69,15 @@ def _walk(group: Any, path: str, above: tuple[Any, ...], contents: Contents, fou
         below = f"{path}/{name}".lstrip("/")
         member = h5o.open(group, stored) if kind == h5l.TYPE_HARD else _follow(group, stored, kind)
         if member is None:
-            contents.variables.append(Variable.refused(below, "it is a link to another file, or to nothing"))
+            contents.variables.append(Stored.refused(below, "it is a link to another file, or to nothing"))
         elif isinstance(member, h5g.GroupID):
             if member in (*above, group):
-                contents.variables.append(Variable.refused(below, "it is a link to a group that holds it"))
+                contents.variables.append(Stored.refused(below, "it is a link to a group that holds it"))
             else:
                 _walk(member, below, (*above, group), contents, found)
         elif isinstance(member, h5d.DatasetID):
             if (shape := member.shape) is None:
-                contents.variables.append(Variable.refused(below, "it has a null data space"))
+                contents.variables.append(Stored.refused(below, "it has a null data space"))
             else:
                 plist = member.get_create_plist()
                 found.append(_DataSet(path, name, member, plist, shape, *read_attributes(member, plist)))
@@ -92,7 +92,7 @@ def _follow(group: Any, name: bytes, kind: int) -> Any:
     return member if member and member.fileno == group.fileno else None
 
 
-def _variables(source: SourceFile, found: list[_DataSet]) -> Iterator[Variable]:
+def _variables(source: SourceFile, found: list[_DataSet]) -> Iterator[Stored]:
     scales = {item.id: item for item in reversed(found) if item.is_scale}
     axes = {item: _scales_of(item, scales) for item in found if item.is_variable}
     lengths = _lengths(axes)
@@ -109,7 +109,7 @@ def _variables(source: SourceFile, found: list[_DataSet]) -> Iterator[Variable]:
                 repeats[length] += 1
         path = f"{item.group}/{item.name.removeprefix(_NOT_A_COORDINATE)}".lstrip("/")
         build = partial(build_array, source, item.id, item.creation, item.shape, tuple(shape))
-        yield Variable(path, tuple(dims), item.attrs, build)
+        yield Stored(path, tuple(dims), item.attrs, build=build)
 
 
 class _PhonyDimensions(dict[tuple[str, int, int], str]):

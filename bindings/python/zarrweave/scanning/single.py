@@ -11,7 +11,7 @@ from ..errors import Error, FormatError
 from ..group import Group, new_group
 from ..metadata import encode_attrs
 from .choice import Choice
-from .contents import Contents, Unsupported, Variable
+from .contents import Contents, Stored, Unsupported
 from .source import SourceFile
 
 _HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
@@ -33,7 +33,7 @@ _MOST_INLINED = 16 << 10
 class Scanned(NamedTuple):
     group: Group
     names: set[str]
-    """Those of `variables` and `drop` that the file has."""
+    """Those of `variables` that the file has."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,8 @@ class Scanner:
 
     choice: Choice
     options: bytes
+    replaced: frozenset[str]
+    """The coordinates that the caller gives other values."""
 
     def __call__(self, location: str) -> Scanned:
         source = SourceFile(location, self.options)
@@ -49,6 +51,7 @@ class Scanner:
             if self.choice.group not in contents.groups:
                 raise FormatError(f"{source.name} has no group {self.choice.group!r}")
             wanted, names = self.choice.apply(contents)
+            _free_bounds(wanted.variables, self.replaced)
             arrays = _build(source, wanted.variables)
         source.check_unchanged()
         return Scanned(_tree(source, wanted, arrays), names)
@@ -85,7 +88,16 @@ def _blaming(source: SourceFile) -> Iterator[None]:
         raise FormatError(f"{source.name} cannot be scanned: {error or type(error).__name__}") from error
 
 
-def _build(source: SourceFile, variables: list[Variable]) -> dict[str, Array]:
+def _free_bounds(variables: list[Stored], replaced: frozenset[str]) -> None:
+    """Bounds take their units from their coordinate, so they need their own before it is replaced."""
+    for coordinate in (variable.attrs for variable in variables if variable.path in replaced):
+        units = {name: coordinate[name] for name in ("units", "calendar") if name in coordinate}
+        for variable in variables:
+            if variable.path == str(coordinate.get("bounds", coordinate.get("climatology", ""))):
+                variable.attrs = units | variable.attrs
+
+
+def _build(source: SourceFile, variables: list[Stored]) -> dict[str, Array]:
     arrays, refused = {}, {}
     for variable in variables:
         try:

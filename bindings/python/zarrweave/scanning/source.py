@@ -4,8 +4,9 @@ import base64
 import io
 import json
 import math
+import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -23,6 +24,7 @@ Codec = dict[str, Any]
 # Headers are scattered in small pieces, and a request costs more than this many bytes do.
 _REMOTE_BLOCK = 256 << 10
 _REMOTE_BLOCKS_KEPT = 64
+_MOST_UNCOMPRESSED = 16 << 10
 
 
 def codec(name: str, **configuration: object) -> Codec:
@@ -111,6 +113,8 @@ def _encoded(values: NDArray[Any]) -> bytes:
 def inlined(variable: Variable, values: NDArray[Any], label: dict[str, Any], fill: Any = None) -> Array:
     """An array that holds `values` itself."""
     layout, data = Layout(values.shape, values.dtype, fill=fill), _encoded(values)
+    if len(data) > _MOST_UNCOMPRESSED:
+        data, layout = zlib.compress(data, 1), replace(layout, codecs=[codec("numcodecs.zlib")])
     rows = min(values.size, 1)
     ids, lengths = np.full(rows, lib.ZW_INLINE, np.uint32), np.full(rows, len(data), np.int64)
     table = Table(layout.grid_shape, None, ids, np.zeros(rows, np.int64), lengths, inline=data)
@@ -139,6 +143,12 @@ class SourceFile:
     def check_unchanged(self) -> None:
         self.read(0, 0)
 
+    def check_reaches(self, end: int, variable: Variable) -> None:
+        if end > self.size:
+            raise FormatError(
+                f"{self.name} is cut short: it has {self.size:,} bytes, but {variable.path!r} ends at {end:,}"
+            )
+
     def open(self) -> BinaryIO:
         return open(self.path, "rb") if self.path else io.BufferedReader(_RemoteBytes(self))
 
@@ -155,10 +165,7 @@ class SourceFile:
         places = (
             np.arange(len(starts), dtype=np.uint64) if positions is None else np.array(positions, np.uint64)
         )
-        if len(starts) and (end := int((starts + sizes).max())) > self.size:
-            raise FormatError(
-                f"{self.name} is cut short: it has {self.size:,} bytes, but {variable.path!r} ends at {end:,}"
-            )
+        self.check_reaches(int((starts + sizes).max(initial=0)), variable)
         table = Table(layout.grid_shape, places, np.zeros(len(starts), np.uint32), starts, sizes)
         return _array(variable, layout, table.to_manifest(source=self._handle), self.label)
 

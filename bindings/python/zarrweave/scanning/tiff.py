@@ -1,0 +1,142 @@
+"""TIFF, BigTIFF and cloud-optimised GeoTIFF, through tifffile.
+
+The first image is `data`. Its overviews are in the groups `overview_1` and so on, and further images in `image_1`.
+"""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import numpy as np
+from tifffile import TiffFile
+
+from ..array import Array
+from .contents import Contents, Stored, Unsupported, Variable
+from .geotiff import Georeference
+from .source import Codec, Layout, SourceFile, codec
+
+_UNCOMPRESSED, _PACKBITS = 1, 32773
+_CODECS = {
+    5: "imagecodecs_lzw",
+    8: "numcodecs.zlib",
+    _PACKBITS: "imagecodecs_packbits",
+    32946: "numcodecs.zlib",
+    34925: "numcodecs.lzma",
+    34926: "zstd",
+    50000: "zstd",
+}
+_PREDICTORS = {2: "imagecodecs_delta", 3: "imagecodecs_floatpred"}
+_DIMENSIONS = {
+    "X": "x",
+    "Y": "y",
+    "Z": "z",
+    "S": "band",
+    "C": "channel",
+    "T": "time",
+    "I": "page",
+    "Q": "page",
+}
+_TEXT_TAGS = ("DocumentName", "ImageDescription", "Software", "DateTime", "Artist", "Copyright")
+
+
+@contextmanager
+def read(source: SourceFile) -> Iterator[Contents]:
+    # An OME-TIFF may go on in other files, which nobody has named or stamped.
+    with source.open() as stream, TiffFile(stream, _multifile=False) as file:
+        if not file.series:
+            raise ValueError("it holds no image")
+        contents = Contents()
+        for number, series in enumerate(file.series):
+            image, place = f"image_{number}" if number else "", Georeference(series.keyframe)
+            tags = {name: series.keyframe.tags.valueof(name) for name in _TEXT_TAGS}
+            texts = {name: value for name, value in tags.items() if isinstance(value, str)}
+            for depth, level in enumerate(series.levels):
+                group = f"{image}/overview_{depth}".lstrip("/") if depth else image
+                contents.groups[group] = {} if depth else texts | place.group_attrs
+                shape, dims = _axes(level)
+                build = partial(_build, source, level, shape, place.nodata)
+                contents.variables.append(Stored(f"{group}/data".lstrip("/"), dims, place.attrs, build=build))
+                contents.variables += place.variables(source, group, level.keyframe, is_overview=depth > 0)
+        yield contents
+
+
+def _axes(series: Any) -> tuple[tuple[int, ...], tuple[str, ...]]:
+    """The series' own shape if that is a stack of its pages, and otherwise that of the pages."""
+    page = series.keyframe
+    shape, axes = tuple(series.shape), series.axes
+    if shape[-len(page.shape) :] != page.shape:
+        count = series.size // page.size
+        shape, axes = (count,) * (count > 1) + page.shape, "I" * (count > 1) + page.axes
+    names = [_DIMENSIONS.get(code, code.lower()) for code in axes]
+    repeats = (names[:axis].count(name) for axis, name in enumerate(names))
+    return shape, tuple(f"{name}_{n}" if n else name for name, n in zip(names, repeats, strict=True))
+
+
+def _build(source: SourceFile, series: Any, shape: tuple[int, ...], nodata: Any, variable: Variable) -> Array:
+    page = series.keyframe
+    _check(series)
+    dtype = page.dtype.newbyteorder(page.parent.byteorder)
+    codecs = _codecs(page, dtype)
+    if series.dataoffset is not None:
+        layout = Layout(shape, dtype, fill=nodata)
+        return source.referenced(variable, layout, [series.dataoffset], [layout.nbytes])
+    outer = [1] * (len(shape) - len(page.shape))
+    layout = Layout(shape, dtype, [*outer, *_edges(page)], codecs, nodata)
+    offsets = np.array([offset for frame in series for offset in frame.dataoffsets], np.int64)
+    lengths = np.array([length for frame in series for length in frame.databytecounts], np.int64)
+    if not len(offsets) == len(lengths) == math.prod(layout.grid_shape):
+        raise Unsupported(
+            f"it lists {len(offsets)} strips or tiles, and needs {math.prod(layout.grid_shape)}"
+        )
+    written = np.flatnonzero((offsets > 0) & (lengths > 0))
+    return source.referenced(variable, layout, offsets[written], lengths[written], written)
+
+
+def _check(series: Any) -> None:
+    page = series.keyframe
+    if page.dtype is None or page.bitspersample != 8 * page.dtype.itemsize or page.sampleformat == 5:
+        raise Unsupported(f"NumPy lacks its type, of {page.bitspersample} bits in format {page.sampleformat}")
+    if page.fillorder != 1:
+        raise Unsupported("the bits of its bytes are reversed")
+    if series.transform:
+        raise Unsupported("its values must be transformed after reading")
+    if any(frame is None or frame.keyframe.hash != page.hash for frame in series):
+        raise Unsupported("some of its pages are absent, in other files, or unlike the first")
+
+
+def _codecs(page: Any, dtype: np.dtype[Any]) -> list[Codec]:
+    if page.compression != _UNCOMPRESSED and page.compression not in _CODECS:
+        raise Unsupported(
+            f"zarrweave lacks its compression {getattr(page.compression, 'name', page.compression)}"
+        )
+    if page.is_subsampled:
+        raise Unsupported("its colours are subsampled")
+    codecs = [codec(_CODECS[page.compression])] if page.compression in _CODECS else []
+    if page.predictor == 1:
+        return codecs
+    # Readers disagree on whether a predictor applies under these two.
+    if (
+        page.predictor not in _PREDICTORS
+        or page.compression in (_UNCOMPRESSED, _PACKBITS)
+        or dtype.kind == "c"
+    ):
+        raise Unsupported(f"zarrweave lacks the predictor {int(page.predictor)} for its type and compression")
+    # Predictor 2 takes the differences of integers, even of the bits of floats.
+    kind = "u" if page.predictor == 2 else "f"
+    row = [page.tilewidth or page.imagewidth, page.shaped[-1]]
+    name = f"{dtype.str[0]}{kind}{dtype.itemsize}"
+    return [codec(_PREDICTORS[page.predictor], shape=[1, *row], dtype=name, axis=-2), *codecs]
+
+
+def _edges(page: Any) -> list[int | list[int]]:
+    """The chunk edges on each axis of a page. Tiles are stored with padding, but the last strip is not."""
+    edges: dict[str, int | list[int]] = {"S": page.shaped[-1], "Z": page.tiledepth or 1}
+    if page.is_tiled:
+        edges |= {"Y": page.tilelength, "X": page.tilewidth}
+    else:
+        rows = min(page.rowsperstrip, page.imagelength)
+        whole, rest = divmod(page.imagelength, rows)
+        edges |= {"Y": [rows] * whole + [rest] if rest else rows, "X": page.imagewidth}
+    return [edges[code] for code in page.axes]
