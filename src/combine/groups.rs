@@ -158,7 +158,7 @@ impl Joining<'_> {
     }
 }
 
-/// Bounds take their time units from their coordinate. Where those differ, the bounds must say theirs to be rebased.
+/// Bounds take their time units from their coordinate. If they are to be converted, they must say those themselves.
 fn share_units_with_bounds(members: &mut IndexMap<String, Vec<Option<Node>>>) -> Result<()> {
     for coordinate in 0..members.len() {
         let timed = |node: &Option<Node>| {
@@ -172,7 +172,8 @@ fn share_units_with_bounds(members: &mut IndexMap<String, Vec<Option<Node>>>) ->
             .flatten()
             .find_map(|time| time.meta().attrs.text("bounds").or(time.meta().attrs.text("climatology")));
         let Some(bounds) = name.and_then(|name| members.get_mut(name)) else { continue };
-        if !differ && bounds.iter().all(|node| timed(node).is_none()) {
+        let arrays = || bounds.iter().filter_map(|node| node.as_ref()?.as_array());
+        if !differ && arrays().zip(arrays().skip(1)).all(|(a, b)| a.encoding() == b.encoding()) {
             continue;
         }
         for (node, time) in bounds.iter_mut().zip(&times) {

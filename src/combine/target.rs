@@ -47,8 +47,12 @@ pub(super) fn joined_meta(parts: &[Array]) -> Result<Meta> {
     }
 
     let same = encodings().all(|encoding| encoding == first.encoding());
-    if same || (!rescaled && encodings().all(|encoding| encoding.markers == first.encoding().markers)) {
-        meta.dtype = promote(parts, &leaves, |encoding| Some(encoding.dtype.clone()))?;
+    let only_widened =
+        same || (!rescaled && encodings().all(|encoding| encoding.markers == first.encoding().markers));
+    let widened = promote(parts, &leaves, |encoding| Some(encoding.dtype.clone()));
+    // Writers store times as int64 when they happen to be whole, so those may join floats; each is checked as it is read.
+    if only_widened && (widened.is_ok() || time.is_none()) {
+        meta.dtype = widened?;
         let stored = first.meta().cf_attrs();
         for (name, attr) in ENCODING.iter().filter_map(|name| Some((name, stored.get(name)?))) {
             meta.attrs

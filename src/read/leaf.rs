@@ -158,6 +158,8 @@ impl Leaf {
             plans.collect::<Result<Vec<_>>>()?,
         )?;
 
+        let (index_len, end) = (self.index_size(shard, chunk)?.1, size.unwrap_or(i64::MAX as u64));
+        let data = if shard.index_at_start { index_len..end } else { 0..end.saturating_sub(index_len) };
         let mut index_shape = grid.grid_shape();
         index_shape.push(2);
         let big = shard.index.serializer == Serializer::Elements(crate::meta::Packing::Big);
@@ -175,9 +177,9 @@ impl Leaf {
             }
             let end = offset.saturating_add(length);
             ensure!(
-                end <= size.unwrap_or(i64::MAX as u64),
+                offset >= data.start && end <= data.end,
                 Chunk,
-                "the shard's index puts inner chunk {coords:?} outside the shard"
+                "the shard's index puts inner chunk {coords:?} outside the shard's data"
             );
             Ok(match reference {
                 Reference::Virtual { source, range } => {

@@ -56,7 +56,7 @@ def _index(item: Any, borrowed: list[Handle]) -> tuple[Any, ...]:
         raise IndexError(
             f"an index must be an integer, slice, ..., None, or array of integers or booleans: {item!r}"
         )
-    borrowed += ffi.from_buffer(np.require(values, requirements="CA")), ffi.new("uint64_t[]", values.shape)
+    borrowed += ffi.from_buffer(np.require(values, requirements=["C", "A"])), ffi.new("uint64_t[]", values.shape)
     return kind, 0, 0, 0, *borrowed[-2:], values.ndim
 
 

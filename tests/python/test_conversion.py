@@ -1,0 +1,199 @@
+"""Joined values mean what xarray makes of each part alone."""
+
+import numpy as np
+import pytest
+import xarray as xr
+from building import assert_same, described, noise
+from hypothesis import given
+from hypothesis import strategies as st
+
+import zarrweave as zw
+
+pytestmark = pytest.mark.filterwarnings("ignore::xarray.SerializationWarning")
+
+CALENDARS = ["standard", "proleptic_gregorian", "julian", "noleap", "all_leap", "360_day"]
+CFTIME = {"decode_times": xr.coders.CFDatetimeCoder(use_cftime=True)}
+
+
+def group(variables, file=None):
+    """A group from xarray's form of variables: name to dimensions, values and attributes."""
+    dataset = xr.Dataset(variables)
+    arrays = {name: described(v.values, attrs=v.attrs, dims=v.dims, file=file) for name, v in dataset.variables.items()}
+    return zw.Group(arrays)
+
+
+def opened(node, **decoding):
+    return xr.open_dataset(node, engine="zarrweave", **decoding)
+
+
+@st.composite
+def packed_parts(draw):
+    dtype = np.dtype(draw(st.sampled_from(["i1", "u1", "<i2", ">i2", "i4", "f4", "f8"])))
+    values, attrs = noise((6,), dtype, draw(st.integers(0, 9))) * draw(st.sampled_from([1, -1]) if dtype.kind != "u" else st.just(1)), {}
+    width = draw(st.sampled_from([np.float32, np.float64]))
+    for name, choices in [("scale_factor", [0.1, 2]), ("add_offset", [273.15, -1])]:
+        if draw(st.booleans()):
+            attrs[name] = width(draw(st.sampled_from(choices)))
+    if draw(st.booleans()):
+        attrs["_FillValue"] = values[draw(st.integers(0, 1))]
+    if dtype.kind == "i" and draw(st.booleans()):
+        attrs["_Unsigned"] = "true"
+    elif draw(st.booleans()):
+        attrs["missing_value"] = values[2:4]
+    return {"v": ("t", values.astype(dtype), attrs)}
+
+
+@given(st.lists(packed_parts(), min_size=1, max_size=4))
+def test_packing_and_masks_match_xarray_to_the_bit_however_joins_nest(parts):
+    native = [xr.Dataset(part)["v"] for part in parts]
+    native = [part.astype(part.dtype.newbyteorder("="), keep_attrs=True).to_dataset() for part in native]
+    expected = np.concatenate([xr.decode_cf(part)["v"].values for part in native])
+    groups = list(map(group, parts))
+    appended = groups[0]
+    for part in groups[1:]:
+        zw.concat([appended, part], dim="t").save("all.zw", overwrite=True)
+        appended = zw.open("all.zw")
+    for joined in (zw.concat(groups, dim="t"), appended):
+        np.testing.assert_array_equal(opened(joined)["v"].values, expected)
+        np.testing.assert_array_equal(joined["v"].unpacked()[...], expected)
+    if len(parts) <= 2:
+        assert opened(joined)["v"].dtype == expected.dtype
+
+
+def test_each_part_has_its_own_scale():
+    first = described(np.array([100], "i2"), attrs={"scale_factor": 0.5, "valid_range": [0, 200], "long_name": "t"})
+    second = described(np.array([100], "i2"), attrs={"scale_factor": 2, "add_offset": 10, "valid_range": [0, 200]})
+    joined = zw.concat([first, second])
+    assert (joined[...].tolist(), joined.attrs) == ([50, 210], {"long_name": "t"})
+    assert zw.concat([first, first])[...].tolist() == [100, 100]
+    assert zw.concat([first, first]).attrs == first.attrs
+
+
+def test_each_part_is_masked_by_its_own_marker():
+    first = described(np.array([-1, 5], "i2"), attrs={"_FillValue": -1})
+    second = described(np.array([-1, -9, 0, 0], "i2"), (2,), attrs={"_FillValue": -9}, fill=-9, missing=[(1,)])
+    assert_same(zw.concat([first, second])[...], np.array([np.nan, 5, -1, np.nan, np.nan, np.nan], "f4"))
+
+
+def test_a_shared_marker_survives_promotion():
+    parts = [described(np.array([-1, 5], dtype), attrs={"_FillValue": -1}) for dtype in ("i2", "i4")]
+    assert (zw.concat(parts).dtype, zw.concat(parts).marker) == ("i4", -1)
+
+
+def test_a_masked_integer_that_no_float_holds_is_an_error():
+    parts = [described(np.array([7, 2**60 + 1]), attrs={"_FillValue": marker}) for marker in (2**60 + 1, -1)]
+    joined = zw.concat(parts)
+    np.testing.assert_array_equal(joined[:3], [7, np.nan, 7])
+    with pytest.raises(zw.ConcatError, match=str(2**60 + 1)):
+        joined[3]
+
+
+def monthly(units, calendar, times, dtype="i4"):
+    times = np.array(times, dtype)
+    attrs = {"units": units, "bounds": "bounds"} | ({"calendar": calendar} if calendar else {})
+    return {"time": ("time", times, attrs), "bounds": (("time", "side"), np.stack([times, times + 1], axis=1))}
+
+
+epochs = st.builds(
+    "{} since {}-{}-{}{}".format,
+    st.sampled_from(["days", "hours", "minutes", "seconds"]),
+    st.sampled_from(["0001", "1581", "1583", "1900", "2000", "2001"]),
+    st.integers(1, 12),
+    st.integers(1, 28),
+    st.sampled_from(["", " 00:00:00", "T06:30:00Z", " 12:00:01.5", " 00:00:00 +02:00"]),
+)
+
+
+@given(st.sampled_from(CALENDARS), st.lists(st.tuples(epochs, st.sampled_from(["i4", "i8", "f4"])), min_size=2, max_size=3))
+def test_times_and_their_bounds_match_cftime_in_every_calendar(calendar, encodings):
+    parts = [monthly(units, calendar, [0, 59], dtype) for units, dtype in encodings]
+    expected = [xr.decode_cf(xr.Dataset(part), **CFTIME) for part in parts]
+    joined = zw.concat([zw.concat(map(group, parts[:2]), dim="time"), *map(group, parts[2:])], dim="time")
+    for name in ("time", "bounds"):
+        np.testing.assert_array_equal(opened(joined, **CFTIME)[name], np.concatenate([part[name] for part in expected]))
+
+
+def test_hours_then_days_become_one_unit_with_no_rounding():
+    parts = [monthly("days since 2000-01-01", None, [0]), monthly("hours since 2000-02-01", "gregorian", [0, 1])]
+    joined = zw.concat(map(group, parts), dim="time")
+    assert joined["time"].attrs["units"] == "hours since 2000-01-01"
+    assert (joined["time"][...].tolist(), joined["bounds"][0].tolist()) == ([0, 744, 745], [0, 24])
+
+
+def test_missing_times_stay_missing():
+    first = described(np.array([1, -1], "i4"), attrs={"units": "days since 2000-01-01", "_FillValue": -1}, dims=["n"])
+    second = described(np.array([-1, -(2**63)]), attrs={"units": "days since 2000-01-11"}, dims=["n"])
+    times = opened(zw.concat([first, second]))["data"].values
+    np.testing.assert_array_equal(times, np.array(["2000-01-02", "NaT", "2000-01-10", "NaT"], "M8[D]"))
+
+
+@pytest.mark.parametrize(("first", "second"), [("standard", "gregorian"), ("noleap", "365_day"), ("366_day", "ALL_LEAP")])
+def test_calendars_with_two_names(first, second):
+    parts = [group(monthly("days since 2000-01-01", calendar, [n])) for n, calendar in enumerate([first, second])]
+    assert zw.concat(parts, dim="time")["time"][...].tolist() == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "named"),
+    [
+        ({"units": "K"}, {"units": "degC"}, "units"),
+        ({"units": "days since 2000-01-01"}, {}, "units"),
+        ({"units": "months since 2000-01-01"}, {"units": "months since 2001-01-01"}, "units"),
+        ({"units": "days since 2000-01-01"}, {"units": "days since 2000-01-01", "calendar": "noleap"}, "calendar"),
+        ({"scale_factor": "2"}, {}, "scale_factor"),
+    ],
+)
+def test_refusals_name_the_attribute_and_both_files(first, second, named):
+    parts = [group({"v": ("t", [1], attrs)}, file) for attrs, file in [(first, "a.nc"), (second, "b.nc")]]
+    with pytest.raises(zw.ConcatError, match=rf'"{named}".*a\.nc.*b\.nc'):
+        zw.concat(parts, dim="t")
+
+
+def test_coordinates_off_the_joined_axis_must_agree():
+    def part(lat, file):
+        return group({"v": (("t", "lat"), [[1, 2]]), "lat": ("lat", lat)}, file)
+
+    with pytest.raises(zw.ConcatError, match=r'"lat".*a\.nc\) has 10.0 at position 0.*b\.nc\) has 20.0'):
+        zw.concat([part([10.0, 20], "a.nc"), part([20.0, 10], "b.nc")], dim="t")
+    close = [part(np.array([0.1, 0.2], dtype), "a.nc") for dtype in ("f8", "f4")]
+    with pytest.raises(zw.ConcatError, match="tolerance"):
+        zw.concat(close, dim="t")
+    assert zw.concat(close, dim="t", tolerance=1e-6)["lat"][...].tolist() == [0.1, 0.2]
+
+
+def test_a_variable_without_the_dimension_gains_it_only_if_it_differs():
+    def part(n):
+        return group({"v": ("t", [0] * n), "same": ("x", [1.0, np.nan]), "field": ("x", [n, 0]), "scalar": ((), n)})
+
+    joined = zw.concat([zw.concat([part(1), part(1)], dim="t"), part(2)], dim="t")
+    assert joined["same"].dims == ("x",)
+    assert (joined["field"].dims, joined["field"][:, 0].tolist()) == (("t", "x"), [1, 1, 2, 2])
+    assert zw.concat([joined, part(1)], dim="t")["scalar"][...].tolist() == [1, 1, 2, 2, 1]
+
+
+def test_a_variable_that_a_part_lacks():
+    extras = {"float": ("t", [1.5]), "marked": ("t", [3], {"_FillValue": -1}), "static": ((), 2.0)}
+    parts = [group({"v": ("t", [0, 0])}, "a.nc"), group({"v": ("t", [0])} | extras, "b.nc")]
+    joined = zw.concat(parts, dim="t")
+    np.testing.assert_array_equal(joined["float"][...], [np.nan, np.nan, 1.5])
+    np.testing.assert_array_equal(joined["static"][...], [np.nan, np.nan, 2])
+    assert joined["marked"][...].tolist() == [-1, -1, 3]
+    with pytest.raises(zw.ConcatError, match=r'"count": part 1.*part 0'):
+        zw.concat([parts[0], group({"v": ("t", [0]), "count": ("t", [3])})], dim="t")
+
+
+def test_subgroups_are_joined_too():
+    parts = [zw.Group({"t": group({"t": ("t", [n])})["t"], "sub": group({"s": ((), n)})}) for n in range(2)]
+    assert zw.concat(parts, dim="t")["sub/s"][...].tolist() == [0, 1]
+
+
+def test_stacking_groups_keeps_the_new_dimension_even_for_identical_parts():
+    part = group({"v": ("x", [1, 2]), "x": ("x", [10, 20])})
+    stacked = zw.stack([part, part, part], dim="member")
+    assert (stacked["v"].dims, stacked["v"].shape, stacked["x"].shape) == (("member", "x"), (3, 2), (2,))
+
+
+def test_a_mosaic_of_groups():
+    whole = xr.Dataset({"v": (("y", "x"), noise((5, 7), "f4"))}, {"y": np.arange(5), "x": np.arange(7)})
+    tiles = [[group(whole.isel(y=y, x=x).variables) for x in np.s_[:3, 3:]] for y in np.s_[:2, 2:]]
+    xr.testing.assert_identical(opened(zw.block(tiles)), whole)

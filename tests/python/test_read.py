@@ -1,0 +1,260 @@
+import json
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numcodecs
+import numpy as np
+import pytest
+from building import assert_same, bytes_read, chunk_blocks, noise, references, stored
+from hypothesis import given
+from hypothesis import strategies as st
+from selections import any_selection, outer, pick, shapes_and_chunks
+
+import zarrweave as zw
+
+NUMBERS = ["?", "i1", "u1", "<i2", ">i2", ">u4", "<i8", ">u8", "<f2", ">f2", "<f4", ">f4", ">f8", "<c8", ">c16"]
+RECORDS = [[("a", "<i2"), ("b", "<f8")], [("a", ">i4"), ("s", "S3"), ("v", ">f4", (2,)), ("r", [("x", ">u2")])]]
+DTYPES = [*NUMBERS, "<M8[s]", ">m8[10ms]", "S3", "<U3", ">U4", *RECORDS]
+CHAINS = [(), (numcodecs.Zlib(),), (numcodecs.Zstd(),), (numcodecs.Blosc(), numcodecs.Fletcher32())]
+
+linux_only = pytest.mark.skipif(not os.path.exists("/proc/self/io"), reason="counts bytes through /proc")
+
+
+@given(st.data(), shapes_and_chunks(), st.sampled_from(DTYPES), st.sampled_from(CHAINS), st.sampled_from("CF"))
+def test_any_selection_of_any_array_matches_numpy(data, layout, dtype, codecs, order):
+    shape, chunks = layout
+    values, fill = noise(shape, dtype), noise((), dtype, seed=5)
+    regions = {coords: region for coords, region, _ in chunk_blocks(values, chunks)}
+    missing = data.draw(st.sets(st.sampled_from(list(regions)), max_size=3)) if regions else ()
+    array = stored(values, chunks, codecs, order, fill, missing)
+    for coords in missing:
+        values[regions[coords]] = fill
+    for _ in range(4):
+        key, indexing = data.draw(any_selection(shape))
+        indexer = {"numpy": array, "outer": array.oindex, "points": array.vindex}[indexing]
+        assert_same(indexer[key], pick(values, key, indexing))
+
+
+@given(st.data(), st.sampled_from(["u1", ">i2", "<f8", RECORDS[1]]), st.sampled_from("CF"), st.booleans())
+def test_windows_of_large_uncompressed_chunks_match_numpy(data, dtype, order, mmap):
+    shape = data.draw(st.permutations([5, 70, 190]).map(tuple))
+    values = noise(shape, dtype)
+    chunks = data.draw(st.sampled_from([shape, tuple(n // 2 + 1 for n in shape)]))
+    array = zw.open(references(values, chunks, order=order), mmap=mmap)
+    for _ in range(4):
+        key, indexing = data.draw(any_selection(shape))
+        assert_same(array.read(key, indexing=indexing), pick(values, key, indexing))
+
+
+@given(st.data(), shapes_and_chunks())
+def test_views_of_views_match_numpy(data, layout):
+    values = noise(layout[0], "i4")
+    view = stored(values, layout[1])
+    for _ in range(3):
+        key = list(data.draw(outer(values.shape)))
+        for axis in [axis for axis, item in enumerate(key) if isinstance(item, np.ndarray)][1:]:
+            key[axis] = slice(None)
+        key.insert(data.draw(st.integers(0, len(key))), data.draw(st.sampled_from([None, ...])))
+        view, values = view.lazy[tuple(key)], np.asarray(values[tuple(key)])
+        key, indexing = data.draw(any_selection(values.shape))
+        assert_same(view.read(key, indexing=indexing), pick(values, key, indexing))
+        assert tuple(map(sum, view.grid.chunks)) == values.shape
+    view.save("view.zw", overwrite=True)
+    assert_same(zw.open("view.zw")[...], values)
+
+
+@given(st.data(), shapes_and_chunks(), st.sampled_from(CHAINS[:2]))
+def test_a_batch_gives_what_single_reads_give(data, layout, codecs):
+    values = noise(layout[0], ">f4")
+    keys = data.draw(st.lists(outer(values.shape), max_size=4))
+    batch = stored(values, layout[1], codecs).read_batch(keys, indexing="outer")
+    for got, key in zip(batch, keys, strict=True):
+        assert_same(got, pick(values, key, "outer"))
+
+
+@linux_only
+def test_a_batch_fetches_each_chunk_once():
+    array = stored(noise((100, 100), "f8"), (50, 100), [numcodecs.Zlib()])
+    array[0]
+    assert bytes_read(lambda: array.read_batch([n for n in range(100)])) == array.manifest.nbytes
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize(("codec", "make"), [(numcodecs.VLenUTF8(), str), (numcodecs.VLenBytes(), str.encode)])
+def test_strings_of_any_length(codec, make, order):
+    values = np.array([make(f"é{'x' * n}\0{n}"[: n + 1] * (n % 3)) for n in range(35)], object).reshape(5, 7)
+    array = stored(values, (2, 3), [codec, numcodecs.Zlib()], order, missing=[(0, 0)])
+    values[:2, :3] = make("")
+    assert array[::-1, 1::2].tolist() == values[::-1, 1::2].tolist()
+    assert array.vindex[[4, 0], [6, 0]].tolist() == [values[4, 6], make("")]
+    assert array[3, 2] == values[3, 2]
+
+
+def test_padded_records_lose_their_padding():
+    padded = np.dtype([("a", "i1"), ("b", ">f8")], align=True)
+    values = noise((3000,), padded)
+    array = stored(values)
+    assert array.dtype.itemsize == 9
+    assert array[5:2000:7].tolist() == values[5:2000:7].tolist()
+
+
+def test_results_are_scalars_where_numpy_gives_scalars():
+    array = stored(np.arange(6.0).reshape(2, 3))
+    assert isinstance(array[1, 2], np.float64)
+    assert isinstance(array[np.int64(1), np.array(2)], np.float64)
+    assert array[1, 2, ...].shape == ()
+    assert array[True].shape == (1, 2, 3)
+    assert array[[]].shape == (0, 3)
+    assert np.asarray(array, "i2").tolist() == [[0, 1, 2], [3, 4, 5]]
+
+
+@pytest.mark.parametrize(
+    "key", [2, -3, (0, 3), (0, 0, 0), (..., ...), 1.5, "a", [0.5], [2], [True], ([0, 1], [0, 1, 2]), 2**70]
+)
+def test_a_bad_index_is_an_index_error(key):
+    with pytest.raises(IndexError):
+        stored(np.zeros((2, 3)))[key]
+
+
+def test_slices_with_huge_bounds_are_clamped():
+    array = stored(np.arange(5))
+    assert array[-(2**70) : 2**70 : 2**70].tolist() == array.read(np.s_[-(2**70) : 2**70 : 2**70]).tolist() == [0]
+
+
+def test_out_is_filled_in_place():
+    values = noise((6, 8), "f4")
+    array = stored(values, (4, 4))
+    for out in (np.empty((3, 8), "f4"), np.empty((3, 8), ">f4"), np.empty((3, 16), "f4")[:, ::2]):
+        assert array.read(np.s_[::2], out=out) is out
+        np.testing.assert_array_equal(out, values[::2])
+    for out in (np.empty((3, 7), "f4"), np.empty((3, 8), "i4"), np.broadcast_to(np.float32(0), (3, 8))):
+        with pytest.raises(ValueError, match="out"):
+            array.read(np.s_[::2], out=out)
+
+
+@linux_only
+@pytest.mark.parametrize(
+    ("key", "expected"),
+    [
+        (np.s_[3, 7, 100:200], 400),
+        (np.s_[:, 10:12, 5:9], 20 * (2000 + 16)),
+        (np.s_[[0, -1], 0], 2 * 2000),
+        (np.s_[np.arange(20) == 4, 2], 2000),
+        (np.s_[0, ::499], 2 * 2000),
+    ],
+)
+def test_only_the_windows_of_an_uncompressed_chunk_are_read(key, expected):
+    values = noise((20, 500, 500), ">f4")
+    array = stored(values)
+    assert_same(array[key], values[key])
+    assert bytes_read(lambda: array[key]) == array.plan(key).nbytes == expected
+
+
+@pytest.mark.parametrize("change", [-4, 4])
+@pytest.mark.parametrize("length", [10, 100_000])
+def test_a_reference_of_the_wrong_length_is_an_error_even_if_the_window_fits(change, length):
+    refs = references(np.arange(length, dtype="i4"), name="a")
+    refs["a/0"][2] += change
+    with pytest.raises(zw.ChunkError, match=r'array "a", chunk \[0\] \(bytes 4\.\..* of .*\.bin\)'):
+        zw.open(refs)["a"][:2]
+
+
+def test_a_short_source_is_an_error_even_if_the_window_fits():
+    refs = references(np.arange(100_000, dtype="i4"))
+    os.truncate(refs["0"][0], 200_000)
+    with pytest.raises(zw.SourceError, match="too short"):
+        zw.open(refs)[:2]
+
+
+def test_a_huge_sparse_grid_costs_only_its_references():
+    refs = references(np.arange(4, dtype="i2").reshape(2, 2), fill=7)
+    refs[".zarray"]["shape"] = [2 * 10**7, 2 * 10**7]
+    refs["9999999.9999999"] = refs.pop("0.0")
+    assert zw.open(refs)[-3:, -2:].tolist() == [[7, 7], [0, 1], [2, 3]]
+    with pytest.raises(zw.LimitError):
+        zw.open(refs)[...]
+
+
+def many_chunks(count):
+    """An array that takes long to read, because every chunk is the same slow one."""
+    refs = references(noise((1, 200_000), "f4"), codecs=[numcodecs.BZ2()])
+    refs[".zarray"]["shape"] = [count, 200_000]
+    return refs | {f"{n}.0": refs["0.0"] for n in range(count)}
+
+
+def test_progress_is_reported_on_the_calling_thread_and_can_cancel():
+    array, calls = zw.open(many_chunks(20_000)), []
+    array.read(np.s_[:3, 0], progress=lambda *call: calls.append(call))
+    assert calls[-1] == (3, 3)
+
+    def stop(done, total):
+        assert threading.current_thread() is threading.main_thread()
+        if done:
+            raise TimeoutError(done)
+
+    with pytest.raises(TimeoutError) as stopped:
+        array.read(np.s_[:, 0], progress=stop)
+    assert 0 < stopped.value.args[0] < 20_000
+
+
+def test_progress_true_shows_a_bar(capsys):
+    stored(np.arange(10)).read(progress=True)
+    assert "100%" in capsys.readouterr().err
+
+
+def test_ctrl_c_stops_a_long_read():
+    Path("refs.json").write_text(json.dumps(many_chunks(200_000)))
+    script = "import zarrweave as zw; a = zw.open('refs.json'); print(flush=True); a[:, 0]"
+    with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE, stderr=subprocess.PIPE) as child:
+        child.stdout.readline()
+        time.sleep(0.3)
+        child.send_signal(signal.SIGINT)
+        try:
+            assert child.communicate(timeout=10)[1].decode().rstrip().endswith("KeyboardInterrupt")
+        finally:
+            child.kill()
+
+
+@linux_only
+@pytest.mark.parametrize(("threads", "workers"), [(1, 0), (3, 2)])
+def test_threads_bounds_the_workers(threads, workers):
+    Path("refs.json").write_text(json.dumps(many_chunks(12)))
+    script = f"""
+import pathlib, zarrweave as zw
+before = len(list(pathlib.Path('/proc/self/task').iterdir()))
+zw.open('refs.json', threads={threads})[:, 0]
+print(len(list(pathlib.Path('/proc/self/task').iterdir())) - before)
+"""
+    assert int(subprocess.check_output([sys.executable, "-c", script])) == workers
+
+
+def test_many_threads_read_at_once():
+    values = noise((64, 300, 40), "f4")
+    array = stored(values, (1, 100, 40), [numcodecs.Shuffle(4), numcodecs.Zlib()])
+    with ThreadPoolExecutor(16) as pool:
+        for n, got in enumerate(pool.map(lambda n: array[n // 2 :, ::-3], range(64))):
+            assert_same(got, values[n // 2 :, ::-3])
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_reads_work_in_a_child_forked_while_another_thread_reads():
+    values = noise((200, 2000), "f4")
+    stored(values, (1, 2000), [numcodecs.Zlib()]).save("all.zw")
+    array, stop = zw.open("all.zw"), threading.Event()
+    reader = threading.Thread(target=lambda: [array[...].sum() for _ in iter(stop.is_set, True)])
+    reader.start()
+    try:
+        for _ in range(20):
+            if not (child := os.fork()):
+                signal.alarm(20)
+                os._exit(not np.array_equal(array[...], values))
+            assert os.waitpid(child, 0)[1] == 0
+    finally:
+        stop.set()
+        reader.join()
