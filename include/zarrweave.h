@@ -206,7 +206,7 @@ typedef enum zw_dtype {
    */
   ZW_COMPLEX128 = 13,
   /**
-   * An int64_t of ticks since 1970; INT64_MIN is "not a time". The tick is in the "dtype" of zw_node_describe.
+   * An int64_t of ticks since 1970; INT64_MIN is "not a time". zw_array_dtype_name gives the tick.
    */
   ZW_DATETIME = 14,
   /**
@@ -291,6 +291,20 @@ typedef struct zw_store zw_store;
 typedef struct zw_windows zw_windows;
 
 /**
+ * Bytes that the library made. Where they are text, a zero byte follows the last one.
+ */
+typedef struct zw_buffer {
+  /**
+   * The bytes.
+   */
+  const uint8_t *data;
+  /**
+   * Their number.
+   */
+  size_t len;
+} zw_buffer;
+
+/**
  * A list of strings. Item `i` starts at `data + offsets[i]`, has `offsets[i + 1] - offsets[i] - 1` bytes,
  * and is followed by a zero byte.
  */
@@ -308,20 +322,6 @@ typedef struct zw_strings {
    */
   const uint64_t *offsets;
 } zw_strings;
-
-/**
- * Bytes that the library made. Where they are text, a zero byte follows the last one.
- */
-typedef struct zw_buffer {
-  /**
-   * The bytes.
-   */
-  const uint8_t *data;
-  /**
-   * Their number.
-   */
-  size_t len;
-} zw_buffer;
 
 /**
  * A table of references, one row per chunk.
@@ -583,6 +583,13 @@ enum zw_status zw_array_dtype(const struct zw_node *array,
                               enum zw_dtype *dtype,
                               size_t *item_size,
                               struct zw_error **err);
+
+/**
+ * The name of the type as text, such as "float32", "S8" or "datetime64[s]".
+ */
+enum zw_status zw_array_dtype_name(const struct zw_node *array,
+                                   struct zw_buffer **out,
+                                   struct zw_error **err);
 
 /**
  * The name of each dimension; an empty string where there is none.
@@ -927,6 +934,15 @@ enum zw_status zw_manifest_counts(const struct zw_manifest *manifest,
 enum zw_status zw_manifest_sources(const struct zw_manifest *manifest,
                                    struct zw_strings **out,
                                    struct zw_error **err);
+
+/**
+ * What another tool needs to know of the sources, as a JSON object from each location to its "path" (null if
+ * remote) and "stamp": null, or its "size", "modified" (nanoseconds since 1970) and "etag", each perhaps null.
+ * Fails if a location carries a credential.
+ */
+enum zw_status zw_manifest_export_sources(const struct zw_manifest *manifest,
+                                          struct zw_buffer **out,
+                                          struct zw_error **err);
 
 /**
  * Joins `count` manifests along `axis`, which with `stack` is a new one. A negative axis counts from the end.

@@ -25,6 +25,9 @@ compile_error!("zarrweave needs a 64-bit little-endian Unix");
 // Each module uses only those above it.
 mod error;
 
+/// <!--
+/// cbindgen:ignore
+/// -->
 pub mod limits;
 
 mod edges;

@@ -4,7 +4,7 @@ use std::ffi::c_char;
 
 use super::manifest::zw_manifest;
 use super::node::{array_at, put_node, zw_node};
-use super::owned::{Owned, buffer, json_buffer, strings, zw_buffer, zw_strings};
+use super::owned::{Owned, buffer, strings, text_buffer, zw_buffer, zw_strings};
 use super::selection::zw_selection;
 use super::status::{boundary, zw_error, zw_status};
 use super::{borrow, json, options, put, put_counts, text};
@@ -33,7 +33,7 @@ pub enum zw_dtype {
     ZW_COMPLEX64 = 12,
     /// Two doubles.
     ZW_COMPLEX128 = 13,
-    /// An int64_t of ticks since 1970; INT64_MIN is "not a time". The tick is in the "dtype" of zw_node_describe.
+    /// An int64_t of ticks since 1970; INT64_MIN is "not a time". zw_array_dtype_name gives the tick.
     ZW_DATETIME = 14,
     /// An int64_t of ticks.
     ZW_TIMEDELTA = 15,
@@ -103,6 +103,16 @@ pub unsafe extern "C" fn zw_array_dtype(
             })
         })
     })
+}
+
+/// The name of the type as text, such as "float32", "S8" or "datetime64[s]".
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn zw_array_dtype_name(
+    array: *const zw_node,
+    out: *mut *mut zw_buffer,
+    err: *mut *mut zw_error,
+) -> zw_status {
+    boundary(err, || Owned::put(out, || array_at(array).map(|array| text_buffer(array.dtype()))))
 }
 
 /// The name of each dimension; an empty string where there is none.
@@ -210,5 +220,5 @@ pub unsafe extern "C" fn zw_array_zarr_metadata(
     out: *mut *mut zw_buffer,
     err: *mut *mut zw_error,
 ) -> zw_status {
-    boundary(err, || Owned::put(out, || Ok(json_buffer(&array_at(array)?.zarr_metadata()?))))
+    boundary(err, || Owned::put(out, || Ok(text_buffer(&array_at(array)?.zarr_metadata()?))))
 }

@@ -3,7 +3,7 @@
 use std::ffi::c_char;
 
 use super::node::{array_at, zw_node};
-use super::owned::{Owned, buffer, json_buffer, zw_buffer};
+use super::owned::{Owned, buffer, text_buffer, zw_buffer};
 use super::selection::{shape_at, zw_selection};
 use super::status::{boundary, zw_error, zw_status};
 use super::{borrow, free, items, items_mut, json, put, put_counts, put_new};
@@ -124,7 +124,7 @@ pub unsafe extern "C" fn zw_grid_describe(
     boundary(err, || {
         Owned::put(out, || {
             let (units, grid) = (&borrow(grid, "grid")?.0, grid_at(grid, write)?);
-            Ok(json_buffer(&object! {
+            Ok(text_buffer(&object! {
                 "shape" => grid.shape().as_slice(),
                 "grid_shape" => grid.grid_shape().as_slice(),
                 "chunk_shape" => grid.chunk_shape().as_deref(),
@@ -143,7 +143,7 @@ pub unsafe extern "C" fn zw_grid_metadata(
     out: *mut *mut zw_buffer,
     err: *mut *mut zw_error,
 ) -> zw_status {
-    boundary(err, || Owned::put(out, || Ok(json_buffer(&grid_at(grid, write)?.to_json()))))
+    boundary(err, || Owned::put(out, || Ok(text_buffer(&grid_at(grid, write)?.to_json()))))
 }
 
 /// Writes the number of chunks along each axis, as zw_array_shape does.

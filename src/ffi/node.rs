@@ -2,7 +2,7 @@
 
 use std::ffi::c_char;
 
-use super::owned::{Owned, buffer, json_buffer, strings, zw_buffer, zw_strings};
+use super::owned::{Owned, buffer, strings, text_buffer, zw_buffer, zw_strings};
 use super::status::{boundary, zw_error, zw_status};
 use super::{borrow, free, handles, items, json, options, put_new, text, texts};
 use crate::array::{Array, Group, Label, Layout, Node};
@@ -164,7 +164,7 @@ pub unsafe extern "C" fn zw_node_describe(
                 description.set("location", location.as_str());
                 description.set("identity", identity.as_str());
             }
-            Ok(json_buffer(&description))
+            Ok(text_buffer(&description))
         })
     })
 }
@@ -285,7 +285,7 @@ pub unsafe extern "C" fn zw_node_check(
         Owned::put(out, || {
             let report = node_at(node)?.check(deep)?;
             let problems: Json = report.problems.iter().map(ToString::to_string).collect();
-            Ok(json_buffer(
+            Ok(text_buffer(
                 &object! { "sources" => report.sources, "chunks" => report.chunks, "problems" => problems },
             ))
         })

@@ -5,7 +5,6 @@ use std::ffi::c_char;
 
 use super::put;
 use crate::error::Result;
-use crate::json::Json;
 use crate::read::Strings;
 
 /// `view` comes first, so a pointer to it is a pointer to the whole.
@@ -52,8 +51,8 @@ pub(super) fn buffer<T: bytemuck::Pod>(values: impl AsRef<[T]> + 'static) -> Own
     })
 }
 
-pub(super) fn json_buffer(document: &Json) -> Owned<zw_buffer> {
-    Owned::new(format!("{document}\0"), |text| zw_buffer { data: text.as_ptr(), len: text.len() - 1 })
+pub(super) fn text_buffer(content: &impl std::fmt::Display) -> Owned<zw_buffer> {
+    Owned::new(format!("{content}\0"), |text| zw_buffer { data: text.as_ptr(), len: text.len() - 1 })
 }
 
 /// Releases a buffer.

@@ -3,7 +3,7 @@
 use std::ffi::{c_char, c_void};
 use std::sync::Arc;
 
-use super::owned::{Owned, json_buffer, strings, zw_buffer, zw_strings};
+use super::owned::{Owned, strings, text_buffer, zw_buffer, zw_strings};
 use super::status::{boundary, zw_error, zw_status};
 use super::{borrow, free, items_mut, options, put_new, text};
 use crate::json::object;
@@ -44,7 +44,7 @@ pub unsafe extern "C" fn zw_source_describe(
         Owned::put(out, || {
             let source = &borrow(source, "source")?.0;
             let path = source.path().map(|path| path.to_string_lossy().into_owned());
-            Ok(json_buffer(
+            Ok(text_buffer(
                 &object! { "name" => source.to_string(), "path" => path, "size" => source.stamp().and_then(|stamp| stamp.size) },
             ))
         })

@@ -126,7 +126,10 @@ impl DataType {
 impl fmt::Display for DataType {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match (self.to_v3(), self.to_numpy(false)) {
-            (Json::Text(name), _) | (_, Json::Text(name)) => f.write_str(name.trim_start_matches(['<', '|'])),
+            (Json::Text(name), _) => f.write_str(&name),
+            (_, Json::Text(name)) => {
+                f.write_str(&name[1..].replace("M8", "datetime64").replace("m8", "timedelta64"))
+            }
             (_, fields) => fields.fmt(f),
         }
     }

@@ -125,12 +125,12 @@ class CodecPipeline(BatchedCodecPipeline):
 
     async def read(self, batch_info: Iterable[Any], out: Any, drop_axes: tuple[int, ...] = ()) -> Any:
         batch, values = list(batch_info), out.as_ndarray_like()
-        if self._target and batch and await self._read_natively(self._target, batch, values):
+        if self._target and batch and await self._read_natively(self._target, batch, values, drop_axes):
             return ({"status": "present"},) * len(batch)
         return await super().read(batch, out, drop_axes)
 
     @staticmethod
-    async def _read_natively(target: _Target, batch: list[Any], values: NDArray[Any]) -> bool:
+    async def _read_natively(target: _Target, batch: list[Any], values: NDArray[Any], drop_axes: tuple[int, ...]) -> bool:
         # Which chunks were missing is known only to zarr's own pipeline.
         if not isinstance(values, np.ndarray) or not getattr(batch[0][1].config, "read_missing_chunks", True):
             return False
@@ -138,7 +138,7 @@ class CodecPipeline(BatchedCodecPipeline):
         if array is None or not np.can_cast(array.dtype, values.dtype, "equiv"):
             return False
         chunk_shape = None if array.ndim and _is_rectilinear(target.metadata) else batch[0][1].shape
-        found = whole_selection(batch, lambda key: target.split_key(key)[1], values.shape, array, chunk_shape)
+        found = whole_selection(batch, lambda key: target.split_key(key)[1], values.shape, drop_axes, array, chunk_shape)
         if found is None:
             return False
         key, indexing = found

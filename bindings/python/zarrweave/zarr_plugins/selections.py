@@ -16,6 +16,7 @@ def whole_selection(
     batch: list[Any],
     coords_of: Callable[[str], list[int]],
     out_shape: tuple[int, ...],
+    drop_axes: tuple[int, ...],
     array: Array,
     chunk_shape: tuple[int, ...] | None,
 ) -> Found:
@@ -41,7 +42,7 @@ def whole_selection(
         return _points(batch, origin, out_shape)
     if not any(isinstance(item, np.ndarray) for item in inside):
         return _box(batch[0], batch[-1], origin, out_shape)
-    return _outer(batch, origin, out_shape)
+    return _outer(batch, origin, out_shape, drop_axes)
 
 
 def _box(first: Any, last: Any, origin: Callable[[Any], list[int]], out_shape: tuple[int, ...]) -> Found:
@@ -65,10 +66,10 @@ def _points(batch: list[Any], origin: Callable[[Any], list[int]], out_shape: tup
     return (tuple(points), "points") if len(out_shape) == 1 else None
 
 
-def _outer(batch: list[Any], origin: Callable[[Any], list[int]], out_shape: tuple[int, ...]) -> Found:
-    """Each output axis gets an index array. zarr turns an integer into an array of one, with no output axis."""
+def _outer(batch: list[Any], origin: Callable[[Any], list[int]], out_shape: tuple[int, ...], drop_axes: tuple[int, ...]) -> Found:
+    """Each output axis gets an index array. An integer has become an array of one, listed in `drop_axes`."""
     inside, out = batch[0][2:4]
-    spread = [axis for axis, item in enumerate(inside) if np.ndim(item) or isinstance(item, slice)]
+    spread = [axis for axis in range(len(inside)) if axis not in drop_axes]
     if len(out) != len(out_shape) or len(spread) != len(out_shape):
         return None
     indices = [np.empty(length, np.intp) for length in out_shape]
@@ -85,7 +86,7 @@ def _outer(batch: list[Any], origin: Callable[[Any], list[int]], out_shape: tupl
                 target[places if isinstance(places, slice) else _flat(places)] = local + starts[axis]
     arrays, starts = iter(indices), origin(batch[0])
     key = tuple(
-        _as_slice(next(arrays)) if axis in spread else int(item) + starts[axis]
+        _as_slice(next(arrays)) if axis in spread else np.ravel(item)[0] + starts[axis]
         for axis, item in enumerate(inside)
     )
     return key, "outer"

@@ -1,0 +1,206 @@
+"""Reads: codecs, types, selections, and archives of files."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import h5py
+import netCDF4
+import numcodecs
+import numpy as np
+import tifffile
+import xarray as xr
+import zarr
+from harness import Calls, Setting, case
+from readers import Eager, field, fsspec_store, ours, reading, through_xarray, zarr_folder
+
+import zarrweave as zw
+
+CODECS = {
+    "zlib": ((), numcodecs.Zlib(4)),
+    "shuffle + zlib": ([numcodecs.Shuffle(4)], numcodecs.Zlib(4)),
+    "gzip": ((), numcodecs.GZip(4)),
+    "zstd": ((), numcodecs.Zstd(3)),
+    "blosc": ((), numcodecs.Blosc("lz4")),
+    "lz4": ((), numcodecs.LZ4()),
+    "bz2": ((), numcodecs.BZ2()),
+    "lzma": ((), numcodecs.LZMA(preset=1)),
+    "fletcher32": ([numcodecs.Fletcher32()], None),
+    "crc32c": ([numcodecs.CRC32C()], None),
+    "delta": ([numcodecs.Delta("f4")], None),
+    "fixedscaleoffset": ([numcodecs.FixedScaleOffset(0, 32, "f4", "i2")], None),
+    "astype": ([numcodecs.AsType("f8", "f4")], None),
+    "bitround + zstd": ([numcodecs.BitRound(8)], numcodecs.Zstd(3)),
+}
+POOL = ThreadPoolExecutor(os.cpu_count())
+
+
+def bare_decode(folder: Path, compressor: Any, out_shape: tuple[int, ...]) -> None:
+    """Read and decompress each chunk file straight into one fresh buffer, on every core."""
+    files = [file for file in folder.iterdir() if not file.name.startswith(".")]
+    out = np.empty(out_shape, "f4").reshape(len(files), -1)
+    shares = np.array_split(range(len(files)), os.cpu_count() or 1)
+    list(POOL.map(lambda share: [compressor.decode(files[n].read_bytes(), out[n]) for n in share], shares))
+
+
+def codec(name: str, setting: Setting) -> Calls:
+    filters, compressor = CODECS[name]
+    values = field(setting.rng, ((8 if name in ("bz2", "lzma") else 48) * setting.scale, 420, 660))
+    readers = zarr_folder(setting, values, chunks=(2, 210, 220), zarr_format=2, filters=filters, compressors=compressor)
+    floor = partial(bare_decode, setting.folder / "data.zarr/a", compressor, values.shape)
+    return reading(readers) | ({"floor": floor} if compressor and not filters else {})
+
+
+def tiff(compression: str, predictor: bool, setting: Setting) -> Calls:
+    path = setting.folder / "image.tif"
+    values = field(setting.rng, (3000 * setting.scale, 3500), "i2") // 8
+    tifffile.imwrite(path, values, compression=compression, predictor=predictor, tile=(256, 256))
+    root = zw.scan(path)
+    return reading(ours(root, next(iter(root)))) | {"tifffile": lambda: tifffile.imread(path, maxworkers=os.cpu_count())}
+
+
+for name in CODECS:
+    case(name)(partial(codec, name))
+case("TIFF LZW + predictor")(partial(tiff, "lzw", True))
+case("TIFF PackBits")(partial(tiff, "packbits", False))
+
+
+def cube(setting: Setting, dtype: Any = "f4", **options: Any) -> dict[str, Any]:
+    values = field(setting.rng, (60 * setting.scale, 400, 520), dtype)
+    return zarr_folder(setting, values, **{"chunks": (6, 100, 130)} | options)
+
+
+@case("big-endian")
+def big_endian(setting: Setting) -> Calls:
+    return reading(cube(setting, ">f4", zarr_format=2, compressors=None))
+
+
+@case("F order")
+def f_order(setting: Setting) -> Calls:
+    return reading(cube(setting, zarr_format=2, compressors=None, order="F"))
+
+
+@case("strings")
+def strings(setting: Setting) -> Calls:
+    words = np.char.add("station-", setting.rng.integers(0, 10**7, 400_000 * setting.scale).astype(str))
+    return reading(zarr_folder(setting, words.astype("T"), chunks=(20_000,)))
+
+
+@case("records")
+def records(setting: Setting) -> Calls:
+    values = np.zeros(2_000_000 * setting.scale, [("id", ">i4"), ("value", ">f8"), ("flag", "S2")])
+    values["value"] = setting.rng.random(len(values))
+    return reading(zarr_folder(setting, values, chunks=(50_000,), zarr_format=2, compressors=None, fill_value=None))
+
+
+@case("strided")
+def strided(setting: Setting) -> Calls:
+    return reading(cube(setting), np.s_[::7, 3::2, ::5])
+
+
+@case("strided, uncompressed")
+def strided_uncompressed(setting: Setting) -> Calls:
+    return reading(cube(setting, compressors=None, chunks=(60, 400, 520)), np.s_[::3, ::10, ::10])
+
+
+def pointwise(readers: dict[str, Any], key: Any) -> Calls:
+    """xarray takes points in another form, and is left out."""
+    return reading({name: getattr(array, "vindex", array) for name, array in readers.items() if "xarray" not in name}, key)
+
+
+@case("mask")
+def mask(setting: Setting) -> Calls:
+    readers = cube(setting)
+    return pointwise(readers, setting.rng.random(readers["zarrweave"].shape) < 0.05)
+
+
+@case("points")
+def points(setting: Setting) -> Calls:
+    readers = cube(setting)
+    return pointwise(readers, tuple(setting.rng.integers(0, n, 200_000 * setting.scale) for n in readers["zarrweave"].shape))
+
+
+@case("one element")
+def one_element(setting: Setting) -> Calls:
+    return reading(zarr_folder(setting, field(setting.rng, (64, 64)), chunks=(16, 16)), (20, 50), 200 * setting.scale)
+
+
+@case("one huge compressed chunk")
+def huge_chunk(setting: Setting) -> Calls:
+    values, zstd = field(setting.rng, (40 * setting.scale, 700, 900)), numcodecs.Zstd(1)
+    readers = zarr_folder(setting, values, chunks=values.shape, zarr_format=2, compressors=zstd)
+    return reading(readers) | {"floor": partial(bare_decode, setting.folder / "data.zarr/a", zstd, values.shape)}
+
+
+@case("cold page cache")
+def cold(setting: Setting) -> Calls:
+    calls, files = reading(cube(setting)), [file for file in setting.folder.rglob("*") if file.is_file()]
+    os.sync()
+
+    def evicted(call: Any) -> Any:
+        for file in files:
+            with file.open("rb") as handle:
+                os.posix_fadvise(handle.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+        return call()
+
+    return {name: partial(evicted, call) for name, call in calls.items()}
+
+
+@case("16 threads at once")
+def threads(setting: Setting) -> Calls:
+    readers, pool = cube(setting, chunks=(1, 50, 65)), ThreadPoolExecutor(16)
+    keys = [np.s_[t, 70:160, 100:200] for t in setting.rng.integers(0, 60, 400 * setting.scale).tolist()]
+    return {name: lambda array=array: list(pool.map(array.__getitem__, keys)) for name, array in readers.items()}
+
+
+@case("a million tiny chunks")
+def tiny_chunks(setting: Setting) -> Calls:
+    path = setting.folder / "tiny.h5"
+    with h5py.File(path, "w") as file:
+        data = file.create_dataset("a", (4000 * setting.scale, 4000), "i2", chunks=(4, 4))
+        for start in range(0, len(data), 40):
+            data[start : start + 40] = field(setting.rng, (40, 4000), "i2")
+    source = h5py.File(path, rdcc_nbytes=0)["a"]
+    # h5py needs gigabytes to read them in one call, and zarr takes minutes.
+    by_bands = lambda: np.concatenate([source[start : start + 40] for start in range(0, len(source), 40)])  # noqa: E731
+    return reading({name: array for name, array in ours(zw.scan(path), "a").items() if "zarr" not in name[9:]}) | {"h5py": by_bands}
+
+
+@case("NetCDF3 record variables")
+def netcdf3(setting: Setting) -> Calls:
+    path, dims = setting.folder / "records.nc", ("time", "y", "x")
+    variables = {name: (dims, field(setting.rng, (3000 * setting.scale, 40, 50))) for name in "abc"}
+    xr.Dataset(variables).to_netcdf(path, format="NETCDF3_64BIT", engine="scipy", unlimited_dims=["time"])
+    source = netCDF4.Dataset(path)
+    source.set_auto_mask(False)
+    peers = {"netCDF4": source["b"], "xarray scipy": through_xarray(path, "b", engine="scipy", mask_and_scale=False)}
+    return reading(ours(zw.scan(path), "b") | peers)
+
+
+@case("10,000 source files")
+def many_files(setting: Setting) -> Calls:
+    values, zlib = field(setting.rng, (10_000 * setting.scale, 30, 30)), numcodecs.Zlib(1)
+    paths = [setting.folder / f"{n}.bin" for n in range(len(values))]
+    lengths = np.array([path.write_bytes(zlib.encode(frame)) for path, frame in zip(paths, values, strict=True)])
+    manifest = zw.Manifest.from_arrays(np.array(list(map(str, paths)))[:, None, None], 0, lengths[:, None, None], allow=setting.folder)
+    metadata = {"shape": values.shape, "chunks": (1, 30, 30), "dtype": "<f4", "compressor": zlib.get_config()}
+    zw.Group({"a": zw.Array.from_manifest(manifest, metadata | {"dimension_names": [*"tyx"]})}).save(setting.folder / "refs.json")
+    peer = zarr.open_array(fsspec_store(setting.folder / "refs.json"), path="a", mode="r", zarr_format=2)
+    return reading(ours(zw.open(setting.folder / "refs.json"), "a") | {"zarr fsspec": peer}, np.s_[:, 4, 5])
+
+
+@case("converted concatenation")
+def converted(setting: Setting) -> Calls:
+    paths = [setting.folder / f"{n:03}.nc" for n in range(12 * setting.scale)]
+    for n, path in enumerate(paths):
+        packing = {"dtype": "i2", "scale_factor": np.float32(0.01 + n / 1e4), "add_offset": np.float32(n % 7), "_FillValue": -n - 1}
+        data = xr.Dataset({"a": (("time", "y", "x"), field(setting.rng, (28 + n % 4, 180, 300)))})
+        data.to_netcdf(path, encoding={"a": packing | {"chunksizes": (10, 90, 100)}})
+    files = [xr.open_dataset(path, cache=False)["a"].variable for path in paths]
+    peers = {
+        "xarray, file by file": Eager(files, lambda parts: np.concatenate([part.values for part in parts])),
+        "xarray open_mfdataset": Eager(xr.open_mfdataset(paths, combine="nested", concat_dim="time")["a"].variable, np.asarray),
+    }
+    return reading(ours(zw.scan(paths, concat="time"), "a") | peers, slice(None))

@@ -1,0 +1,62 @@
+"""Registers cases, and times their contestants in turns."""
+
+import statistics
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+Calls = dict[str, Callable[[], Any]]
+
+
+@dataclass
+class Setting:
+    """What a case builds its data from. `scale` multiplies the amount of work."""
+
+    folder: Path
+    rng: np.random.Generator
+    scale: int
+    with_peers: bool
+
+
+CASES: dict[str, Callable[[Setting], Calls]] = {}
+
+
+def case(name: str) -> Callable[[Callable[[Setting], Calls]], Callable[[Setting], Calls]]:
+    """Register a function that gives each contestant's call. All must return equal values, or None.
+
+    Ours are named `zarrweave`, `zarrweave zarr` and `zarrweave xarray`. A peer behind one of those two
+    interfaces starts with its name, and `floor` is a bare loop that does only the unavoidable work.
+    """
+    return lambda make: CASES.setdefault(name, make)
+
+
+def race(calls: Calls, seconds: float) -> dict[str, float]:
+    """The median time of each call, after a first run whose values are compared. That run counts if it is slow."""
+    samples: dict[str, list[float]] = {}
+    expected = None
+    for name, call in calls.items():
+        start = time.perf_counter()
+        values = call()
+        elapsed = time.perf_counter() - start
+        samples[name] = [elapsed] if elapsed > seconds else []
+        expected = values if expected is None else expected
+        if values is not None:
+            np.testing.assert_array_equal(values, expected, err_msg=name)
+    del values, expected
+    for _ in range(25):
+        for name, call in calls.items():
+            if sum(samples[name]) < seconds:
+                start = time.perf_counter()
+                call()
+                samples[name].append(time.perf_counter() - start)
+    return {name: statistics.median(times) for name, times in samples.items()}
+
+
+def best_peer(times: dict[str, float], interface: str = "") -> str | None:
+    """The fastest peer of any kind, or behind one interface."""
+    peers = (name for name in times if not name.startswith(("zarrweave", "floor")) and name.startswith(interface))
+    return min(peers, key=times.__getitem__, default=None)
