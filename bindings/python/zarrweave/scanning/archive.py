@@ -113,7 +113,7 @@ def _scan_each(
 ) -> list[Group]:
     groups: dict[int, Group] = {}
     unseen = set(scanner.choice.variables or ())
-    results = scan_all(scanner, list(map(os.fspath, files)), workers)
+    results = scan_all(scanner, [os.fspath(file) for file in files], workers)
     with _reporter(progress, len(files)) as report, closing(results):
         for number, (group, names) in results:
             groups[number] = group

@@ -33,7 +33,7 @@ def _with_member(group: Group, name: str, member: Array) -> Group:
 
 
 def gathered(group: Group, dim: str) -> Group:
-    """The group with the coordinate `dim` in one inline piece, so that xarray opens it without visiting the parts."""
+    """The group with the coordinate `dim` in one inline piece, so that xarray need not visit the parts."""
     coordinate = group.get(dim)
     is_small = isinstance(coordinate, Array) and coordinate.nbytes <= _MOST_GATHERED
     return _with_member(group, dim, coordinate.loaded()) if is_small else group
@@ -52,7 +52,7 @@ def assign(groups: Sequence[Group], files: Sequence[PathLike], dim: str, given: 
         _check_shares(dim, groups, shares, steps)
     elif len(items) != sum(steps):
         raise ValueError(
-            f"coords[{dim!r}] has {len(items)} values, but there are {len(files)} files with {sum(steps)} steps"
+            f"coords[{dim!r}] has {len(items)} values for {len(files)} files with {sum(steps)} steps"
         )
     values, attrs = _encoded(dim, items)
     assigned = []
@@ -87,7 +87,7 @@ def _as_numpy(item: Any) -> Any:
 
 
 def _encoded(dim: str, items: list[Any]) -> tuple[NDArray[Any], dict[str, Any]]:
-    """The values as they are stored, and their attributes. Times are CF's, in the coarsest unit that is exact."""
+    """The values to store, and their attributes. Times are CF's, in the coarsest unit that is exact."""
     if items and all(isinstance(item, str) for item in items):
         return np.array(items, np.dtypes.StringDType()), {}
     values = np.array([_as_numpy(item) for item in items])

@@ -66,8 +66,12 @@ class Georeference:
         matrix = self._transform()
         is_rotated = matrix is not None and (matrix[0, 1] or matrix[1, 0])
         if matrix is not None and not is_rotated:
-            yield variable("y", ("y",), _centres(*matrix[1, 1:], self._page.imagelength, page.imagelength))
-            yield variable("x", ("x",), _centres(*matrix[0, ::2], self._page.imagewidth, page.imagewidth))
+            yield variable(
+                "y", ("y",), _centres(matrix[1, 1], matrix[1, 2], self._page.imagelength, page.imagelength)
+            )
+            yield variable(
+                "x", ("x",), _centres(matrix[0, 0], matrix[0, 2], self._page.imagewidth, page.imagewidth)
+            )
         if is_overview:
             return
         if is_rotated:

@@ -3,14 +3,13 @@
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 from h5py import File, h5, h5d, h5f, h5g, h5l, h5o, h5p, h5r, h5s
 
 from .contents import Contents, Stored, decode_text
-from .hdf5_attributes import read_attributes
+from .hdf5_attributes import attribute_names, read_attribute, read_attributes, read_dimension_list
 from .hdf5_storage import build_array
 from .source import SourceFile
 
@@ -20,23 +19,20 @@ _ONLY_A_DIMENSION = "This is a netCDF dimension but not a netCDF variable."
 _NOT_A_COORDINATE = "_nc4_non_coord_"
 
 
-@dataclass(eq=False)
 class _DataSet:
-    group: str
-    name: str
-    id: Any
-    creation: Any
-    shape: tuple[int, ...]
-    attrs: dict[str, Any]
-    hidden: dict[str, Any]
+    def __init__(self, group: str, name: str, dataset: Any, shape: tuple[int, ...]) -> None:
+        self.group, self.name, self.id, self.shape = group, name, dataset, shape
+        self.creation = dataset.get_create_plist()
+        self.attribute_names = attribute_names(dataset, self.creation)
+        self.attrs = read_attributes(dataset, self.attribute_names)
+        self.is_scale, self.is_variable = False, True
+        if shape and str(self.attrs.get("CLASS")) == "DIMENSION_SCALE":
+            del self.attrs["CLASS"]
+            self.is_scale = True
+            self.is_variable = not str(self.attrs.pop("NAME", "")).startswith(_ONLY_A_DIMENSION)
 
-    @property
-    def is_scale(self) -> bool:
-        return "CLASS" in self.hidden and bool(self.shape)
-
-    @property
-    def is_variable(self) -> bool:
-        return not str(self.hidden.get("NAME")).startswith(_ONLY_A_DIMENSION)
+    def bookkeeping(self, name: bytes) -> Any:
+        return read_attribute(self.id, name) if name in self.attribute_names else None
 
     @property
     def is_unlimited(self) -> bool:
@@ -60,7 +56,7 @@ def read(source: SourceFile) -> Iterator[Contents]:
 
 def _walk(group: Any, path: str, above: tuple[Any, ...], contents: Contents, found: list[_DataSet]) -> None:
     creation = group.get_create_plist()
-    contents.groups[path], _ = read_attributes(group, creation)
+    contents.groups[path] = read_attributes(group, attribute_names(group, creation))
     links: list[tuple[bytes, int]] = []
     index = h5.INDEX_CRT_ORDER if creation.get_link_creation_order() else h5.INDEX_NAME
     group.links.iterate(lambda name, link: links.append((name, link.type)), info=True, idx_type=index)
@@ -79,8 +75,7 @@ def _walk(group: Any, path: str, above: tuple[Any, ...], contents: Contents, fou
             if (shape := member.shape) is None:
                 contents.variables.append(Stored.refused(below, "it has a null data space"))
             else:
-                plist = member.get_create_plist()
-                found.append(_DataSet(path, name, member, plist, shape, *read_attributes(member, plist)))
+                found.append(_DataSet(path, name, member, shape))
 
 
 def _follow(group: Any, name: bytes, kind: int) -> Any:
@@ -124,12 +119,12 @@ def _scales_of(item: _DataSet, scales: dict[Any, _DataSet]) -> list[_DataSet | N
     found: list[_DataSet | None] = []
     if item.is_scale:
         found = [item]
-        if len(item.shape) > 1 and "_Netcdf4Coordinates" in item.hidden:
-            numbered = {int(scale.hidden.get("_Netcdf4Dimid", -1)): scale for scale in scales.values()}
-            found += [numbered.get(int(number)) for number in item.hidden["_Netcdf4Coordinates"][1:]]
-    else:
+        if len(item.shape) > 1 and (numbers := item.bookkeeping(b"_Netcdf4Coordinates")) is not None:
+            numbered = {scale.bookkeeping(b"_Netcdf4Dimid"): scale for scale in scales.values()}
+            found += map(numbered.get, numbers[1:])
+    elif b"DIMENSION_LIST" in item.attribute_names:
         # Of several scales on one axis, NetCDF takes the last.
-        for attached in item.hidden.get("DIMENSION_LIST", ()):
+        for attached in read_dimension_list(item.id):
             found.append(scales.get(h5r.dereference(attached[-1], item.id)) if len(attached) else None)
     return (found + [None] * len(item.shape))[: len(item.shape)]
 

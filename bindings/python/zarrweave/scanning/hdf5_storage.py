@@ -1,6 +1,5 @@
 """One HDF5 data set: its type, its filters and the places of its chunks."""
 
-import ctypes
 import math
 from dataclasses import replace
 from itertools import pairwise
@@ -8,12 +7,13 @@ from typing import Any
 
 import h5py
 import numpy as np
-from h5py import h5d, h5p, h5s, h5t
+from h5py import h5d, h5s, h5t
 from numpy.typing import NDArray
 
 from ..array import Array
 from ..join import concat
 from .contents import Unsupported, Variable, decode_text
+from .hdf5_library import has_unfiltered_edges
 from .source import Codec, Layout, SourceFile, codec, inlined
 
 _SHUFFLE = 2
@@ -42,11 +42,6 @@ _NETCDF_FILLS = {
 
 # The most bytes that are copied into the index because only HDF5 itself can convert them.
 _MOST_CONVERTED = 1 << 20
-
-# H5Pget_chunk_opts tells whether edge chunks skip the filters. h5py links to it, but does not wrap it.
-_get_chunk_options = ctypes.PyDLL(h5p.__file__).H5Pget_chunk_opts
-_get_chunk_options.argtypes = [ctypes.c_int64, ctypes.POINTER(ctypes.c_uint)]
-_EDGES_ARE_UNFILTERED = 2
 
 
 def build_array(
@@ -142,7 +137,8 @@ def _strings(source: SourceFile, variable: Variable, dataset: Any) -> Array:
     return inlined(variable, texts.reshape(values.shape), source.label)
 
 
-def _codec(number: int, flags: int, settings: tuple[int, ...], name: bytes, item_size: int) -> Codec:
+def _codec(described: tuple[int, int, tuple[int, ...], bytes], item_size: int) -> Codec:
+    number, _, settings, name = described
     if number == _SHUFFLE:
         return codec("numcodecs.shuffle", elementsize=settings[0] if settings else item_size)
     if number not in _CODECS:
@@ -153,24 +149,17 @@ def _codec(number: int, flags: int, settings: tuple[int, ...], name: bytes, item
 
 def _chunked(source: SourceFile, variable: Variable, dataset: Any, creation: Any, layout: Layout) -> Array:
     filters = map(creation.get_filter, range(creation.get_nfilters()))
-    codecs = [_codec(*described, item_size=layout.dtype.itemsize) for described in filters]  # type: ignore[misc]
+    codecs = [_codec(described, layout.dtype.itemsize) for described in filters]
     chunks = creation.get_chunk()
     layout = replace(layout, chunks=chunks, codecs=codecs)
     flat: list[int] = []
     dataset.chunk_iter(lambda chunk: flat.extend((*chunk[0], *chunk[1:])))
     # One row for each chunk: its coordinates, the mask of skipped filters, its offset and its length.
     rows = np.array(flat, np.int64).reshape(-1, len(chunks) + 3)
-    if codecs and _has_unfiltered_edges(creation):
+    if codecs and has_unfiltered_edges(creation):
         rows[(rows[:, :-3] + chunks > layout.shape).any(axis=1), -3] = -1
     rows[:, :-3] //= chunks
     return _by_mask(source, variable, layout, rows, 0)
-
-
-def _has_unfiltered_edges(creation: Any) -> bool:
-    options = ctypes.c_uint()
-    with h5py._objects.phil:
-        _get_chunk_options(creation.id, options)
-    return bool(options.value & _EDGES_ARE_UNFILTERED)
 
 
 def _by_mask(
@@ -207,7 +196,7 @@ def _with_length(shape: tuple[int, ...], axis: int, length: int) -> tuple[int, .
 def _filled_out(
     source: SourceFile, variable: Variable, array: Array, shape: tuple[int, ...], creation: Any
 ) -> Array:
-    """Add the steps that were never written. The last chunk's padding need not hold the fill, so it is not used."""
+    """Add the steps that were never written. The last chunk's padding may not be fill, so it is not used."""
     fill = array.fill_value if array.marker is None else array.marker
     if array.marker is None and creation.fill_value_defined() != h5d.FILL_VALUE_USER_DEFINED:
         fill = _NETCDF_FILLS.get(array.dtype.str[1:])

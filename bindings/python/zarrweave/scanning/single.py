@@ -26,9 +26,6 @@ _READERS = {
     b"MM\0+": "tiff",
 }
 
-# Coordinates and scalars up to this size are copied into the index, so that opening it reads no source.
-_MOST_INLINED = 16 << 10
-
 
 class Scanned(NamedTuple):
     group: Group
@@ -101,12 +98,9 @@ def _build(source: SourceFile, variables: list[Stored]) -> dict[str, Array]:
     arrays, refused = {}, {}
     for variable in variables:
         try:
-            array = variable.build(variable)
+            arrays[variable.path] = variable.build(variable)
         except Unsupported as reason:
             refused[variable.path] = reason
-            continue
-        is_label = variable.is_coordinate or not variable.dims
-        arrays[variable.path] = array.loaded() if is_label and array.nbytes <= _MOST_INLINED else array
     if refused:
         reasons = "; ".join(f"{path!r}, as {reason}" for path, reason in refused.items())
         raise FormatError(f"{source.name}: cannot reference {reasons}. Pass drop={[*refused]} to go without")

@@ -24,7 +24,9 @@ Codec = dict[str, Any]
 # Headers are scattered in small pieces, and a request costs more than this many bytes do.
 _REMOTE_BLOCK = 256 << 10
 _REMOTE_BLOCKS_KEPT = 64
-_MOST_UNCOMPRESSED = 16 << 10
+
+# Coordinates and scalars up to this size are copied into the index, so that opening it reads no source.
+_MOST_INLINED = 16 << 10
 
 
 def codec(name: str, **configuration: object) -> Codec:
@@ -113,7 +115,7 @@ def _encoded(values: NDArray[Any]) -> bytes:
 def inlined(variable: Variable, values: NDArray[Any], label: dict[str, Any], fill: Any = None) -> Array:
     """An array that holds `values` itself."""
     layout, data = Layout(values.shape, values.dtype, fill=fill), _encoded(values)
-    if len(data) > _MOST_UNCOMPRESSED:
+    if len(data) > _MOST_INLINED:
         data, layout = zlib.compress(data, 1), replace(layout, codecs=[codec("numcodecs.zlib")])
     rows = min(values.size, 1)
     ids, lengths = np.full(rows, lib.ZW_INLINE, np.uint32), np.full(rows, len(data), np.int64)
@@ -167,7 +169,9 @@ class SourceFile:
         )
         self.check_reaches(int((starts + sizes).max(initial=0)), variable)
         table = Table(layout.grid_shape, places, np.zeros(len(starts), np.uint32), starts, sizes)
-        return _array(variable, layout, table.to_manifest(source=self._handle), self.label)
+        array = _array(variable, layout, table.to_manifest(source=self._handle), self.label)
+        is_label = variable.is_coordinate or not variable.dims
+        return array.loaded() if is_label and layout.nbytes <= _MOST_INLINED else array
 
 
 class _RemoteBytes(io.RawIOBase):

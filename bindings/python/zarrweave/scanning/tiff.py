@@ -1,6 +1,6 @@
 """TIFF, BigTIFF and cloud-optimised GeoTIFF, through tifffile.
 
-The first image is `data`. Its overviews are in the groups `overview_1` and so on, and further images in `image_1`.
+The first image is `data`. Overviews and further images are in groups: `overview_1`, `image_1` and so on.
 """
 
 import math

@@ -1,7 +1,7 @@
 """Scanning on several cores. HDF5 lets in one thread at a time, so that takes processes.
 
-They are fresh interpreters that run only this module. Unlike those of `multiprocessing`, they neither fork nor
-import the caller's script, so they are safe in any script, notebook, thread or daemon.
+They are fresh interpreters that run only this module. Unlike those of `multiprocessing`, they neither fork
+nor import the caller's script, so they are safe in any script, notebook, thread or daemon.
 """
 
 import os
@@ -18,7 +18,7 @@ from .single import Scanned, Scanner
 
 _START = f"import sys; sys.path[:] = sys.argv[2:]; from {__name__} import serve; serve(int(sys.argv[1]))"
 
-# A worker takes a few tenths of a second to start, so one is started for each such stretch of work that is left.
+# A worker takes a few tenths of a second to start, so there is one for each such stretch of work left.
 _SECONDS_PER_WORKER = 0.5
 _MOST_BY_DEFAULT = 16
 # Files that a worker holds at once, so that it has the next while the caller is busy with one of its own.
@@ -45,7 +45,7 @@ class _Worker:
         self.is_ready, self.tasks = False, deque[int]()
         scope.enter_context(self.connection)
         with theirs:
-            # In a session of its own, it does not see Ctrl-C. It ends when killed, or when the caller is gone.
+            # In a session of its own, it does not see Ctrl-C. It ends when killed or left alone.
             self.process = subprocess.Popen(
                 [sys.executable, "-c", _START, str(theirs.fileno()), *map(str, sys.path)],
                 stdin=subprocess.DEVNULL,
