@@ -18,7 +18,13 @@ pub const FREE_INFLATION_BYTES: u64 = 256 << 20;
 pub const INFLATION_RATIO: u64 = 500;
 /// References made by the `gen` entries of one reference file.
 pub const GENERATED_REFERENCES: u64 = 50_000_000;
-/// Evaluation steps in one rendering of a template.
+/// Evaluation steps that the `gen` entries of one reference file may take in all.
+pub(crate) const GENERATION_STEPS: u64 = 2_000_000_000;
+/// Bytes of distinct locations that templates may make, beyond [`RENDERED_BYTES_EACH`] for each.
+pub(crate) const FREE_RENDERED_BYTES: u64 = 64 << 20;
+/// The average length of a rendered location that is always allowed.
+pub(crate) const RENDERED_BYTES_EACH: u64 = 1 << 10;
+/// Evaluation steps in one rendering of a template. Each term is a step, and so are 64 bytes of text.
 pub const TEMPLATE_STEPS: u32 = 1_000;
 /// Bytes in one template, before or after rendering.
 pub const TEMPLATE_BYTES: usize = 16 << 10;
@@ -34,6 +40,8 @@ pub const NESTING: usize = 64;
 pub const SHARD_NESTING: usize = 8;
 /// Codecs in one chain.
 pub const CODECS: usize = 32;
+
+const SPARE_BYTES: u64 = 64 << 20;
 
 pub(crate) fn check_rank(rank: usize) -> Result<()> {
     ensure!(rank <= DIMENSIONS, Limit, "{rank} dimensions are more than the limit of {DIMENSIONS}");
@@ -60,7 +68,15 @@ pub(crate) fn zeroed<T: bytemuck::Zeroable>(len: u64) -> Result<Vec<T>> {
 /// Makes room for `more` items, or fails where an ordinary allocation would abort.
 #[inline]
 pub(crate) fn reserve<T>(items: &mut Vec<T>, more: u64) -> Result<()> {
-    items.try_reserve(more as usize).map_err(|_| out_of_memory::<T>(more.saturating_add(items.len() as u64)))
+    if more <= (items.capacity() - items.len()) as u64 { Ok(()) } else { grow(items, more) }
+}
+
+fn grow<T>(items: &mut Vec<T>, more: u64) -> Result<()> {
+    items
+        .try_reserve(more as usize)
+        .map_err(|_| out_of_memory::<T>(more.saturating_add(items.len() as u64)))?;
+    // One large step must not use up the room that the small allocations after it count on.
+    if (items.capacity() * size_of::<T>()) as u64 > SPARE_BYTES / 2 { check_room(0) } else { Ok(()) }
 }
 
 #[inline]
@@ -74,6 +90,15 @@ pub(crate) fn with_capacity<T>(len: u64) -> Result<Vec<T>> {
     let mut items = Vec::new();
     reserve(&mut items, len)?;
     Ok(items)
+}
+
+/// Fails unless `bytes`, and some to spare, could be allocated now. It goes before many small
+/// allocations, which would abort the process if they failed.
+pub(crate) fn check_room(bytes: u64) -> Result<()> {
+    let (mut probe, len) = (Vec::<u8>::new(), bytes.saturating_add(SPARE_BYTES));
+    probe.try_reserve(len as usize).map_err(|_| out_of_memory::<u8>(len))?;
+    std::hint::black_box(probe);
+    Ok(())
 }
 
 /// The first `len` bytes of a reusable buffer, whose old contents mean nothing.

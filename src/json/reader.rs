@@ -54,6 +54,10 @@ impl<R: Read> Reader<R> {
     fn refill(&mut self, wanted: usize) -> Result<()> {
         // Near the end of a small document there is room already, and nothing needs to move.
         if self.buffer.len() - self.at < wanted {
+            // What is made from one full buffer takes far less than the room to spare.
+            if self.buffer.len() == BUFFER_BYTES {
+                limits::check_room(0)?;
+            }
             self.lines_before += memchr::memchr_iter(b'\n', &self.buffer[..self.at]).count();
             self.bytes_before += self.at;
             self.buffer.copy_within(self.at..self.filled, 0);
@@ -178,7 +182,9 @@ impl<R: Read> Reader<R> {
     }
 
     pub(crate) fn string(&mut self) -> Result<String> {
-        let bytes = self.string_bytes()?.to_vec();
+        let text = self.string_bytes()?;
+        let mut bytes = limits::with_capacity(text.len() as u64)?;
+        bytes.extend_from_slice(text);
         String::from_utf8(bytes).map_err(|_| self.unexpected("UTF-8 in the string before this"))
     }
 
@@ -214,6 +220,9 @@ impl<R: Read> Reader<R> {
                 self.sequence(b"{}", |reader| {
                     let name = reader.string()?;
                     reader.expect(b':')?;
+                    members
+                        .try_reserve(1)
+                        .map_err(|_| error!(Limit, "cannot allocate memory for an object"))?;
                     members.insert(name, reader.value()?);
                     Ok(())
                 })?;

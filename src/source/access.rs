@@ -1,5 +1,6 @@
 //! The access rule: which locations an untrusted reference file may reach.
 
+use std::io;
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
@@ -21,7 +22,6 @@ pub(crate) struct Access {
     /// With prefixes made absolute, and those of `allow` in comparable form.
     pub options: Options,
     #[serde(skip)]
-    #[cfg_attr(not(feature = "remote"), expect(dead_code))]
     pub(super) buckets: remote::Buckets,
 }
 
@@ -60,8 +60,13 @@ impl Access {
             ["/".into(), "/tmp".into(), std::env::temp_dir()].into_iter().chain(std::env::home_dir());
         let crowded = home.starts_with('/') && shared.into_iter().any(|shared| is_shared(&shared));
         let reach = if crowded { Reach::Inside(home) } else { Reach::Below(home) };
-        Ok(Self { folder: folder.into(), reach, options: self.options.clone(), buckets: Default::default() }
-            .into())
+        Ok(Self {
+            folder: folder.into(),
+            reach,
+            options: self.options.clone(),
+            buckets: self.buckets.clone(),
+        }
+        .into())
     }
 
     /// For references made in memory, whose folder is the working directory.
@@ -91,7 +96,12 @@ impl Access {
         let remap = |location: &str| {
             let location = location.strip_prefix("file://").unwrap_or(location);
             let (rest, new) = longest_match(&self.options.remap, location)?;
-            Some(if rest.is_empty() { new.clone() } else { format!("{}/{rest}", new.trim_end_matches('/')) })
+            let (folder, query) = address::split_query(new);
+            Some(if rest.is_empty() {
+                new.clone()
+            } else {
+                format!("{}/{rest}{query}", folder.trim_end_matches('/'))
+            })
         };
         let location = remap(written).unwrap_or_else(|| {
             let resolved = address::resolve(&self.folder, written);
@@ -109,10 +119,27 @@ impl Access {
         Some((endpoint, location.len() - rest.len()))
     }
 
-    /// Applies the rule, and gives the address to read: for a path, the one without links or `..`.
+    /// Gives back `address` if the rule lets it be read.
     pub(super) fn admit(&self, address: Address) -> Result<Address> {
-        let address =
-            if let Address::Local(path) = &address { Address::Local(resolve_links(path)) } else { address };
+        match &address {
+            Address::Local(path) => self.admit_path(path).map(drop),
+            remote => self.judge(remote),
+        }
+        .map(|()| address)
+    }
+
+    /// The path to open, or why it leads nowhere. A path that the caller did not name is judged and opened without
+    /// links or `..`, and is never opened if they cannot be resolved.
+    pub(super) fn admit_path(&self, path: &Path) -> Result<io::Result<PathBuf>> {
+        if self.reaches_everything() {
+            return Ok(Ok(path.into()));
+        }
+        let real = path.canonicalize();
+        let judged = real.as_ref().map_or_else(|_| resolve_links(path), Clone::clone);
+        self.judge(&Address::Local(judged)).map(|()| real)
+    }
+
+    fn judge(&self, address: &Address) -> Result<()> {
         let location = address.comparable();
         let is_local = matches!(address, Address::Local(_));
         ensure!(
@@ -126,7 +153,7 @@ impl Access {
             !hidden_name && !folders.split('/').any(|folder| folder.starts_with('.'))
         };
         let (reached, reason) = match &self.reach {
-            Reach::Named => return Ok(address),
+            Reach::Named => return Ok(()),
             Reach::Below(home) | Reach::Inside(home) => match below(home, &location) {
                 None => (false, "it is outside the folder of the references"),
                 Some(path) if !is_visible(path) => (false, "it is hidden"),
@@ -137,16 +164,23 @@ impl Access {
             },
         };
         if reached || longest_match(&self.options.allow, &location).is_some() {
-            return Ok(address);
+            return Ok(());
         }
         let shown = address.to_string();
         let prefix = Some(address::parent(&shown)).filter(|folder| folder != "/").unwrap_or(shown.clone());
         bail!(
             Access,
-            "reading {shown} is not allowed: {reason}. If you trust these references, pass allow=[{}] or set ZARRWEAVE_ALLOW={prefix}",
-            Quoted(&prefix)
+            "reading {shown} is not allowed: {reason}. If you trust these references, pass allow=[{}] or set ZARRWEAVE_ALLOW={}",
+            Quoted(&prefix),
+            shell_word(&prefix)
         )
     }
+}
+
+/// Quoted if need be, since people paste it into a shell and a stranger chose it.
+fn shell_word(text: &str) -> String {
+    let is_plain = text.chars().all(|c| c.is_alphanumeric() || "/:._-+=@%".contains(c));
+    if is_plain { text.into() } else { format!("'{}'", text.replace('\'', r"'\''")) }
 }
 
 /// The rest of `location` after `prefix`, which must end at a segment: `/data` does not cover `/data2`.
@@ -190,8 +224,9 @@ fn resolve_links(path: &Path) -> PathBuf {
     let resolved = path.ancestors().find_map(|ancestor| {
         let mut real = ancestor.canonicalize().ok()?;
         for component in path.strip_prefix(ancestor).ok()?.components() {
-            if component != Component::ParentDir || !real.pop() {
-                real.push(component);
+            match component {
+                Component::ParentDir => _ = real.pop(),
+                name => real.push(name),
             }
         }
         Some(real)

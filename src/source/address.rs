@@ -76,14 +76,19 @@ pub(super) fn split_query(location: &str) -> (&str, &str) {
 
 /// The location fit for a message: without a user, password or query.
 pub(crate) fn redact(location: &str) -> Cow<'_, str> {
-    let (Some((scheme, rest)), true) = (location.split_once("://"), location.contains(['?', '@'])) else {
+    if !(location.contains("://") && location.contains(['?', '@'])) {
         return location.into();
-    };
-    let (path, query) = rest.split_once('?').map_or((rest, ""), |(path, _)| (path, "?<redacted>"));
-    let authority = path.split('/').next().unwrap_or_default();
-    let is_account = Provider::from_scheme(scheme) == Some(Provider::Azure) || scheme == "file";
-    let user = authority.rfind('@').filter(|_| !is_account).map_or(0, |at| at + 1);
-    format!("{scheme}://{}{query}", &path[user..]).into()
+    }
+    let (path, query) = location.split_once('?').map_or((location, ""), |(path, _)| (path, "?<redacted>"));
+    // A chain such as `zip://member::https://user@host/` has several authorities.
+    let (mut shown, mut has_users) = (String::new(), false);
+    for piece in path.split_inclusive("://") {
+        let user = piece.split('/').next().and_then(|authority| authority.rfind('@')).filter(|_| has_users);
+        shown.push_str(&piece[user.map_or(0, |at| at + 1)..]);
+        let scheme = piece.trim_end_matches("://");
+        has_users = scheme != "file" && Provider::from_scheme(scheme) != Some(Provider::Azure);
+    }
+    (shown + query).into()
 }
 
 /// Whether the location itself would let its reader in, as a presigned URL does.
@@ -204,7 +209,7 @@ impl fmt::Display for Address {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Web(url) => f.write_str(&redact(url.as_str())),
-            other => f.write_str(&other.comparable()),
+            other => f.write_str(&redact(&other.comparable())),
         }
     }
 }

@@ -7,7 +7,7 @@ use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, Weak};
 
-use super::{Address, Source, Stamp};
+use super::{Source, Stamp};
 use crate::error::{Error, Result, ensure, error};
 use crate::process::PerProcess;
 
@@ -58,31 +58,26 @@ impl Source {
         let Some(file) = self.open_afresh()?.map(Arc::new) else { return Ok(None) };
         if self.file.lock().replace(file.clone()).is_none() {
             POOL.lock().push_back(Arc::downgrade(self));
-            shrink_pool(pool_size());
+            shrink_pool(descriptor_share());
         }
         Ok(Some(file))
     }
 
-    /// The path as written, and the one to use.
-    fn permitted_path(&self) -> Result<(PathBuf, PathBuf)> {
-        let path = self.path().ok_or_else(|| error!(Source, "the source is not a local file"))?;
-        match self.access.admit(Address::Local(path.clone()))? {
-            Address::Local(real) => Ok((path, real)),
-            _ => unreachable!("a path stays a path"),
-        }
+    fn local_path(&self) -> Result<PathBuf> {
+        self.path().ok_or_else(|| error!(Source, "the source is not a local file"))
     }
 
     fn open_afresh(&self) -> Result<Option<OpenFile>> {
-        let (path, real) = self.permitted_path()?;
+        let path = self.local_path()?;
         // Opening a device can act on it, so look first.
-        match fs::metadata(&real) {
-            Ok(metadata) => check_regular(&metadata)?,
-            Err(cause) if is_absent(&cause) && !is_broken_link(&real) => return Ok(None),
+        let real = match self.access.admit_path(&path)?.and_then(|real| Ok((fs::metadata(&real)?, real))) {
+            Ok((metadata, real)) => check_regular(&metadata).map(|()| real)?,
+            Err(cause) if is_absent(&cause) && !is_broken_link(&path) => return Ok(None),
             Err(cause) => return Err(unreadable(cause)),
-        }
-        // The flags keep a link or pipe that appears just now from being followed or waited on.
-        let open =
-            || File::options().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOFOLLOW).open(&real);
+        };
+        // The flags keep a pipe, or an unjudged link, that appears just now from being waited on or followed.
+        let flags = libc::O_NONBLOCK | if self.access.reaches_everything() { 0 } else { libc::O_NOFOLLOW };
+        let open = || File::options().read(true).custom_flags(flags).open(&real);
         let file = open().or_else(|cause| match cause.raw_os_error() {
             Some(libc::EMFILE | libc::ENFILE) => {
                 shrink_pool(0);
@@ -102,7 +97,8 @@ impl Source {
     }
 
     pub(super) fn list_local(&self) -> Result<Vec<(String, bool)>> {
-        let entries = fs::read_dir(self.permitted_path()?.1).map_err(unreadable)?.map(|entry| {
+        let folder = self.access.admit_path(&self.local_path()?)?;
+        let entries = folder.and_then(fs::read_dir).map_err(unreadable)?.map(|entry| {
             let (entry, kind) =
                 entry.and_then(|entry| entry.file_type().map(|kind| (entry, kind))).map_err(unreadable)?;
             let is_folder = kind.is_dir() || (kind.is_symlink() && entry.path().is_dir());
@@ -120,8 +116,8 @@ fn check_regular(metadata: &Metadata) -> Result<()> {
 /// A dangling link stands for data that is elsewhere, not for a chunk that was never written.
 fn is_broken_link(path: &Path) -> bool {
     path.ancestors()
-        .find_map(|ancestor| ancestor.symlink_metadata().ok())
-        .is_some_and(|found| found.is_symlink())
+        .find_map(|ancestor| Some(ancestor.symlink_metadata().ok()?.is_symlink() && !ancestor.exists()))
+        .unwrap_or(false)
 }
 
 #[allow(unsafe_code)]
@@ -130,10 +126,10 @@ fn map(file: &File) -> io::Result<memmap2::Mmap> {
     unsafe { memmap2::Mmap::map(file) }
 }
 
-/// A quarter of the descriptor limit, which leaves the rest to the program.
-fn pool_size() -> usize {
+/// A quarter of the descriptor limit. Files get one and connections another, which leaves half to the program.
+pub(super) fn descriptor_share() -> usize {
     let limit = rustix::process::getrlimit(rustix::process::Resource::Nofile).current;
-    (limit.unwrap_or(u64::MAX) / 4).min(4096) as usize
+    (limit.unwrap_or(u64::MAX) / 4).clamp(1, 4096) as usize
 }
 
 fn shrink_pool(size: usize) {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{Address, Fetched, Source, Want};
 use crate::error::{Result, bail};
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Buckets {}
 
 pub(crate) struct Pending;

@@ -26,13 +26,8 @@ impl Stamp {
             (Stamp { size: Some(then), .. }, Stamp { size: Some(now), .. }) if then != now => {
                 format!("it had {then} bytes and now has {now}")
             }
-            (Stamp { etag: Some(then), .. }, Stamp { etag: Some(now), .. }) => {
-                if then == now {
-                    return Ok(());
-                } else {
-                    "its ETag differs".into()
-                }
-            }
+            (Stamp { etag: Some(then), .. }, Stamp { etag: Some(now), .. }) if then == now => return Ok(()),
+            (Stamp { etag: Some(_), .. }, Stamp { etag: Some(_), .. }) => "its ETag differs".into(),
             (Stamp { modified: Some(then), .. }, Stamp { modified: Some(now), .. }) if then != now => {
                 "its modification time differs".into()
             }
@@ -48,8 +43,12 @@ impl Stamp {
     /// Waits out the tick of a file written just now, during which a second write would leave the time unchanged.
     pub(super) fn wait_until_past(&self) {
         let modified = self.modified.map(|nanos| UNIX_EPOCH + Duration::from_nanos(nanos.max(0) as u64));
-        if let Some(age) = modified.and_then(|modified| SystemTime::now().duration_since(modified).ok()) {
-            std::thread::sleep(CLOCK_TICK.saturating_sub(age));
+        let counts_seconds = self.modified.is_some_and(|nanos| nanos % 1_000_000_000 == 0);
+        let tick = CLOCK_TICK + Duration::from_secs(counts_seconds.into());
+        if self.etag.is_none()
+            && let Some(age) = modified.and_then(|modified| SystemTime::now().duration_since(modified).ok())
+        {
+            std::thread::sleep(tick.saturating_sub(age));
         }
     }
 

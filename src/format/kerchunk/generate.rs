@@ -1,14 +1,17 @@
 //! Expands `gen` entries into references.
 
+use std::ops::Range;
+
 use super::references::References;
-use super::template::{Template, Templates, Value};
+use super::template::{Template, Templates, Value, check_rendered};
 use crate::error::{Result, bail, ensure, error};
 use crate::json::Json;
 use crate::limits;
 use crate::manifest::checked_range;
 
-/// Evaluation steps that one file's `gen` entries may take in all.
-const TOTAL_STEPS: u64 = 40 * limits::GENERATED_REFERENCES;
+/// Roughly the memory that a reference and a distinct location take until the arrays are built, apart from their text.
+const REFERENCE_BYTES: u64 = 48;
+const LOCATION_BYTES: u64 = 200;
 
 enum Dimension {
     Range { start: i128, step: i128, len: u64 },
@@ -82,14 +85,15 @@ impl<'a> Generator<'a> {
         Ok(Self { dimensions, count, key: template("key")?, location: template("url")?, range })
     }
 
-    /// Adds the `n`th reference, and gives the steps that it took.
-    fn add(
-        &self,
-        mut n: u64,
-        templates: &Templates,
-        text: &mut String,
-        references: &mut References,
-    ) -> Result<u64> {
+    /// At most how many distinct locations there are.
+    fn locations(&self) -> u64 {
+        let used = self.dimensions.iter().filter(|(name, _)| self.location.uses(name));
+        used.map(|(_, dimension)| dimension.len()).product()
+    }
+
+    /// Renders the `n`th reference into `out`, and gives the steps that it took.
+    fn render(&self, mut n: u64, templates: &Templates, out: &mut Rendered) -> Result<u64> {
+        let Rendered { key: text, location, range } = out;
         let mut scope = smallvec::SmallVec::<[_; 4]>::new();
         for (name, dimension) in self.dimensions.iter().rev() {
             scope.push((*name, Value::Int(dimension.value(n % dimension.len()))));
@@ -103,17 +107,21 @@ impl<'a> Generator<'a> {
             render(template, text)?;
             text.trim().parse::<u64>().map_err(|_| error!(Format, "{text:?} is not an offset or length"))
         };
-        let range = self
+        *range = self
             .range
             .as_ref()
             .map(|[offset, length]| checked_range(number(offset)?, number(length)?))
             .transpose()?;
-        render(&self.location, text)?;
-        let location = references.location(text.as_bytes())?;
-        render(&self.key, text)?;
-        let entry = references.targets.virtual_entry(location, range);
-        references.push(text.as_bytes(), entry).map(|()| steps)
+        render(&self.location, location)?;
+        render(&self.key, text).map(|()| steps)
     }
+}
+
+#[derive(Default)]
+struct Rendered {
+    key: String,
+    location: String,
+    range: Option<Range<u64>>,
 }
 
 /// Generated keys come last, so they replace those of `refs`.
@@ -131,19 +139,33 @@ pub(super) fn generate(generators: &Json, templates: &Templates, references: &mu
         "\"gen\" makes {total} references, more than the limit of {}",
         limits::GENERATED_REFERENCES
     );
+    if total == 0 {
+        return Ok(());
+    }
+
+    // Templates have no branches, so each entry's first reference shows what the rest will cost.
+    let (mut rendered, mut steps, mut locations, mut text_bytes, mut memory) =
+        (Rendered::default(), 0, 0, 0, 0);
+    for (number, generator) in generators.iter().enumerate().filter(|(_, generator)| generator.count > 0) {
+        steps += generator.count * generator.render(0, templates, &mut rendered).map_err(place(number))?;
+        text_bytes += generator.locations() * rendered.location.len() as u64;
+        locations += generator.locations();
+        memory += generator.count * (REFERENCE_BYTES + rendered.key.len() as u64);
+    }
+    let most = limits::GENERATION_STEPS;
+    ensure!(steps <= most, Limit, "the templates of \"gen\" take more than {most} steps");
+    check_rendered(locations, text_bytes)?;
+    limits::check_room(memory + locations * LOCATION_BYTES + text_bytes)?;
+
     references.reserve(total)?;
-    let (mut text, mut steps) = (String::new(), 0);
     for (number, generator) in generators.iter().enumerate() {
-        for n in 0..generator.count {
-            let taken = generator.add(n, templates, &mut text, references).map_err(place(number))?;
-            // Templates have no branches, so the first reference shows what the rest will cost.
-            steps += if n == 0 { taken * generator.count } else { 0 };
-            ensure!(
-                steps <= TOTAL_STEPS,
-                Limit,
-                "the templates of \"gen\" take more than {TOTAL_STEPS} steps"
-            );
-        }
+        let added = (0..generator.count).try_for_each(|n| {
+            generator.render(n, templates, &mut rendered)?;
+            let location = references.location(rendered.location.as_bytes())?;
+            let entry = references.targets.virtual_entry(location, rendered.range.clone());
+            references.push(rendered.key.as_bytes(), entry)
+        });
+        added.map_err(place(number))?;
     }
     Ok(())
 }

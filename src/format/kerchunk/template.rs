@@ -3,6 +3,7 @@
 //! Reference files are untrusted, so the rest of that language is not merely switched off: it is not here.
 
 use std::borrow::Cow;
+use std::cell::Cell;
 use std::fmt::Write;
 
 use crate::error::{Error, Result, bail, ensure, error};
@@ -43,7 +44,8 @@ impl<'a> Template<'a> {
             limits::TEMPLATE_BYTES
         );
         let (mut parser, mut pieces) = (Parser { whole: text, rest: text, nodes: 0 }, Vec::new());
-        if text.contains("{%") {
+        // In Jinja these begin a statement and a comment, and `{{-` strips spaces instead of negating.
+        if ["{%", "{#", "{{-"].iter().any(|syntax| text.contains(syntax)) {
             return Err(parser.refusal());
         }
         while let Some((literal, rest)) = parser.rest.split_once("{{") {
@@ -54,6 +56,22 @@ impl<'a> Template<'a> {
         pieces.push(Expression::Text(parser.rest));
         pieces.retain(|piece| !matches!(piece, Expression::Text("")));
         Ok(Self(pieces))
+    }
+
+    pub(super) fn uses(&self, variable: &str) -> bool {
+        self.0.iter().any(|piece| piece.uses(variable))
+    }
+}
+
+impl Expression<'_> {
+    fn uses(&self, variable: &str) -> bool {
+        match self {
+            Self::Int(_) | Self::Text(_) => false,
+            Self::Name(name, arguments) => {
+                *name == variable || arguments.iter().any(|(_, value)| value.uses(variable))
+            }
+            Self::Binary(_, operands) => operands.iter().any(|operand| operand.uses(variable)),
+        }
     }
 }
 
@@ -139,7 +157,17 @@ impl<'a> Parser<'a> {
 type Scope<'a> = [(&'a str, Value)];
 
 /// A file's named templates.
-pub(super) struct Templates<'a>(foldhash::HashMap<&'a str, Template<'a>>);
+pub(super) struct Templates<'a> {
+    by_name: foldhash::HashMap<&'a str, Template<'a>>,
+    /// The locations rendered so far, and their bytes.
+    rendered: Cell<(u64, u64)>,
+}
+
+pub(super) fn check_rendered(locations: u64, bytes: u64) -> Result<()> {
+    let most = limits::FREE_RENDERED_BYTES + locations * limits::RENDERED_BYTES_EACH;
+    ensure!(bytes <= most, Limit, "templates make more than {most} bytes of locations");
+    Ok(())
+}
 
 impl<'a> Templates<'a> {
     pub(super) fn new(templates: &'a Json) -> Result<Self> {
@@ -152,7 +180,7 @@ impl<'a> Templates<'a> {
         names
             .map(|name| Ok((name.as_str(), Template::parse(templates.text(name)?)?)))
             .collect::<Result<_>>()
-            .map(Self)
+            .map(|by_name| Self { by_name, rendered: Cell::default() })
     }
 
     pub(super) fn render_location<'t>(&self, text: &'t str) -> Result<Cow<'t, str>> {
@@ -161,15 +189,21 @@ impl<'a> Templates<'a> {
         }
         let mut rendered = String::new();
         self.render(&Template::parse(text)?, &[], &mut rendered)?;
+        let (count, bytes) = self.rendered.get();
+        self.rendered.set((count + 1, bytes + rendered.len() as u64));
+        if count % 1024 == 1023 {
+            check_rendered(count, bytes)?;
+            limits::check_room(0)?;
+        }
         Ok(rendered.into())
     }
 
-    /// Replaces the contents of `out`, and gives the steps taken. Text counts as a step per 64 bytes.
+    /// Replaces the contents of `out`, and gives the steps taken.
     pub(super) fn render(&self, template: &Template, scope: &Scope, out: &mut String) -> Result<u64> {
         let mut evaluation = Evaluation { templates: self, steps: 0, depth: 0 };
         out.clear();
         evaluation.write(template, scope, out)?;
-        Ok(u64::from(evaluation.steps) + out.len() as u64 / 64)
+        Ok(evaluation.steps.into())
     }
 }
 
@@ -180,6 +214,13 @@ struct Evaluation<'a> {
 }
 
 impl Evaluation<'_> {
+    fn spend(&mut self, steps: usize) -> Result<()> {
+        self.steps += steps as u32;
+        let most = limits::TEMPLATE_STEPS;
+        ensure!(self.steps <= most, Limit, "a template takes more than {most} steps");
+        Ok(())
+    }
+
     fn write(&mut self, template: &Template, scope: &Scope, out: &mut String) -> Result<()> {
         for piece in &template.0 {
             match piece {
@@ -189,24 +230,14 @@ impl Evaluation<'_> {
                     Value::Text(text) => out.push_str(&text),
                 },
             }
-            ensure!(
-                out.len() <= limits::TEMPLATE_BYTES,
-                Limit,
-                "a template gives more than {} bytes",
-                limits::TEMPLATE_BYTES
-            );
+            let most = limits::TEMPLATE_BYTES;
+            ensure!(out.len() <= most, Limit, "a template gives more than {most} bytes");
         }
-        Ok(())
+        self.spend(out.len() / 64)
     }
 
     fn evaluate(&mut self, expression: &Expression, scope: &Scope) -> Result<Value> {
-        self.steps += 1;
-        ensure!(
-            self.steps <= limits::TEMPLATE_STEPS,
-            Limit,
-            "a template takes more than {} steps",
-            limits::TEMPLATE_STEPS
-        );
+        self.spend(1)?;
         match expression {
             Expression::Int(number) => Ok(Value::Int(*number)),
             Expression::Text(text) => Ok(Value::Text((*text).into())),
@@ -218,7 +249,7 @@ impl Evaluation<'_> {
                 }
                 let template = self
                     .templates
-                    .0
+                    .by_name
                     .get(name)
                     .ok_or_else(|| error!(Format, "a template uses the unknown name {name:?}"))?;
                 let inner = arguments

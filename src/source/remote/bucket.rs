@@ -1,13 +1,8 @@
 //! S3, Google Cloud Storage and Azure: where a bucket's objects are, and how requests for them are signed.
-//!
-//! Requests are unsigned unless the caller's settings or the provider's environment variables hold
-//! credentials. That is what keeps `object_store` from asking the instance metadata service.
 
-use std::collections::BTreeMap;
-use std::str::FromStr;
 use std::sync::{Arc, Mutex};
 
-use http::header::{AUTHORIZATION, HeaderMap};
+use http::header::{AUTHORIZATION, HeaderMap, HeaderValue};
 use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey as S3Key, AwsAuthorizer};
 use object_store::azure::{
     AzureAuthorizer, AzureConfigKey as AzureKey, MicrosoftAzure, MicrosoftAzureBuilder,
@@ -18,23 +13,20 @@ use object_store::{ClientOptions, ObjectStore};
 
 use super::Network;
 use super::request::secret;
+use super::settings::{Settings, is_on};
 use crate::error::{Error, Result, ensure, error};
 use crate::process::{Memo, lock};
 use crate::source::address::{Provider, encode_path};
 use crate::source::{Access, Address};
 
-/// Per provider: the prefix of its environment variables, and the settings that amount to a credential.
-fn conventions(provider: Provider) -> (&'static str, &'static [&'static str]) {
-    match provider {
-        Provider::S3 => ("AWS_", &["access_key_id", "web_identity_token_file"]),
-        Provider::Google => ("GOOGLE_", &["service_account", "application_credentials", "bearer_token"]),
-        Provider::Azure => ("AZURE_", &["_key", "token", "client_secret", "azure_cli"]),
-    }
-}
+/// Azure answers a request that names no version as it did in 2009, when ETags were spelled differently.
+const AZURE_VERSION: HeaderValue = HeaderValue::from_static("2023-11-03");
 
-/// The buckets that one [`Access`] has used, by provider, name and the length of the prefix whose settings apply.
-#[derive(Default)]
-pub(crate) struct Buckets(Memo<(Provider, String, usize), Arc<Bucket>>);
+/// The buckets used under one set of options, by provider, name and the length of the prefix whose settings apply.
+#[derive(Clone, Default)]
+pub(crate) struct Buckets(Arc<Memo<Key, Arc<Bucket>>>);
+
+type Key = (Provider, String, usize);
 
 pub(super) struct Bucket {
     name: String,
@@ -66,128 +58,86 @@ impl Buckets {
         let (given, prefix_len) =
             access.endpoint(address).map(|(endpoint, len)| (&endpoint.settings, len)).unzip();
         self.0.get_or_load((*provider, bucket.clone(), prefix_len.unwrap_or(0)), || {
-            let (settings, signed) = settings(*provider, given.cloned().unwrap_or_default());
-            Bucket::new(*provider, bucket, &settings, signed, Shared(network.client.clone())).map(Arc::new)
+            let settings = Settings::new(*provider, given.cloned().unwrap_or_default());
+            let connect = match provider {
+                Provider::S3 => Bucket::s3,
+                Provider::Google => Bucket::google,
+                Provider::Azure => Bucket::azure,
+            };
+            connect(bucket, &settings, Shared(network.client.clone())).map(Arc::new)
         })
     }
 }
 
-/// A setting, and whether the caller gave it rather than the environment.
-type Setting = (String, String, bool);
-
-/// The environment's settings, then the caller's. The environment's credentials never mix with the caller's.
-fn settings(provider: Provider, mut given: BTreeMap<String, String>) -> (Vec<Setting>, bool) {
-    let (prefix, credentials) = conventions(provider);
-    let mut flag = |name: &str| given.remove(name).is_some_and(|value| value == "true");
-    let (anonymous, instance_metadata) =
-        (flag("anonymous") | flag("skip_signature"), flag("instance_metadata"));
-    let is_credential = |name: &str| credentials.iter().any(|part| name.contains(part));
-    let has_own =
-        given.keys().any(|name| is_credential(name) || (provider == Provider::Google && name == "token"));
-    let is_address = |name: &str| {
-        ["endpoint", "region", "account_name", "base_url"].iter().any(|part| name.contains(part))
-    };
-    let environment = std::env::vars_os().filter_map(|(name, value)| {
-        let name = name.to_str().filter(|name| name.starts_with(prefix))?.to_lowercase();
-        let value = value.into_string().ok().filter(|value| !value.is_empty())?;
-        (!has_own || is_address(&name)).then_some((name, value, false))
-    });
-    let settings: Vec<_> =
-        environment.chain(given.into_iter().map(|(name, value)| (name, value, true))).collect();
-    let signed =
-        !anonymous && (instance_metadata || has_own || settings.iter().any(|(name, ..)| is_credential(name)));
-    (settings, signed)
-}
-
-/// Unknown names are an error from the caller, and noise from the environment.
-fn configure<B, K: FromStr>(
-    mut builder: B,
-    settings: &[Setting],
-    set: impl Fn(B, K, &str) -> B,
-) -> Result<B> {
-    for (name, value, given) in settings {
-        let alias = if name == "token" { "bearer_token" } else { "base_url" };
-        let aliased = || ["token", "endpoint"].contains(&name.as_str()).then(|| alias.parse().ok()).flatten();
-        match name.parse().ok().or_else(aliased) {
-            Some(key) => builder = set(builder, key, value),
-            None => {
-                ensure!(!given, Argument, "the object store has no setting {name:?}");
-            }
-        }
-    }
-    Ok(builder)
-}
-
-/// Messages of `object_store` quote URLs, whose queries may hold a signature.
+/// Messages of `object_store` quote URLs and whole replies, and either may hold a signature or a token.
 fn failed(cause: object_store::Error) -> Error {
-    let words = cause.to_string();
-    error!(Source, "{}", words.split(' ').map(crate::source::redact).collect::<Vec<_>>().join(" "))
+    let message = cause.to_string();
+    let words = message.split(['<', '{']).next().unwrap_or_default().split_whitespace();
+    error!(Source, "{}", words.map(crate::source::redact).collect::<Vec<_>>().join(" ").trim_end_matches(':'))
+}
+
+fn few_retries() -> object_store::RetryConfig {
+    object_store::RetryConfig { max_retries: 3, ..Default::default() }
 }
 
 impl Bucket {
-    fn new(
-        provider: Provider,
-        name: &str,
-        settings: &[Setting],
-        signed: bool,
-        client: Shared,
-    ) -> Result<Self> {
-        let retry = object_store::RetryConfig { max_retries: 3, ..Default::default() };
+    fn s3(name: &str, settings: &Settings, client: Shared) -> Result<Self> {
+        use S3Key::*;
+        let builder = settings.apply(AmazonS3Builder::new(), |builder, key, value| match key {
+            // An endpoint for S3 alone must not outrank one that the caller gives later.
+            S3Endpoint => builder.with_endpoint(value),
+            _ => builder.with_config(key, value),
+        })?;
+        let get = |key: &S3Key| builder.get_config_value(key);
+        let signed =
+            settings.signs(&[&[AccessKeyId, SecretAccessKey], &[WebIdentityTokenFile, RoleArn]], get)?;
+        let region = get(&Region).unwrap_or("us-east-1".into()).into();
+        let builder = builder.with_bucket_name(name).with_skip_signature(!signed);
+        let builder = builder.with_http_connector(client).with_retry(few_retries());
+        let store = builder.clone().build().map_err(failed)?;
+        Ok(Self { name: name.into(), signed, store: Store::S3 { store, builder: builder.into(), region } })
+    }
+
+    fn google(name: &str, settings: &Settings, client: Shared) -> Result<Self> {
+        use GoogleKey::*;
+        let builder = settings
+            .apply(GoogleCloudStorageBuilder::new(), |builder, key, value| builder.with_config(key, value))?;
+        let get = |key: &GoogleKey| builder.get_config_value(key);
+        let signed = settings.signs(
+            &[&[BearerToken], &[ServiceAccount], &[ServiceAccountKey], &[ApplicationCredentials]],
+            get,
+        )?;
+        let base = get(&BaseUrl).unwrap_or("https://storage.googleapis.com".into());
+        // A token, even an unused one, keeps the builder from failing on whatever login gcloud has stored.
+        let builder = if signed { builder } else { builder.with_bearer_token("") };
+        let builder = builder.with_bucket_name(name).with_skip_signature(!signed);
+        let store = builder.with_http_connector(client).with_retry(few_retries()).build().map_err(failed)?;
+        Ok(Self { name: name.into(), signed, store: Store::Google { store, base } })
+    }
+
+    /// `name` is a container, or `container@account.dfs.core.windows.net`.
+    fn azure(name: &str, settings: &Settings, client: Shared) -> Result<Self> {
+        use AzureKey::*;
+        let builder = settings
+            .apply(MicrosoftAzureBuilder::new(), |builder, key, value| builder.with_config(key, value))?;
+        let get = |key: &AzureKey| builder.get_config_value(key);
+        let (secret, federated) =
+            ([ClientId, AuthorityId, ClientSecret], [ClientId, AuthorityId, FederatedTokenFile]);
+        let signed =
+            settings.signs(&[&[AccessKey], &[SasKey], &[Token], &[UseAzureCli], &secret, &federated], get)?;
+        ensure!(
+            !get(&UseEmulator).is_some_and(|value| is_on(&value)),
+            Argument,
+            "give an emulator's \"endpoint\" and \"account_name\" instead of \"use_emulator\""
+        );
         let (name, host) = name.split_once('@').map_or((name, None), |(name, host)| (name, Some(host)));
-        let store = match provider {
-            Provider::S3 => {
-                let builder =
-                    configure(AmazonS3Builder::new(), settings, |builder, key: S3Key, value| match key {
-                        // An endpoint for S3 alone must not outrank one that the caller gives later.
-                        S3Key::S3Endpoint => builder.with_endpoint(value),
-                        _ => builder.with_config(key, value),
-                    })?;
-                let builder = builder.with_bucket_name(name).with_skip_signature(!signed);
-                let builder = builder.with_http_connector(client).with_retry(retry);
-                let region = builder.get_config_value(&S3Key::Region).unwrap_or("us-east-1".into());
-                Store::S3 {
-                    store: builder.clone().build().map_err(failed)?,
-                    builder: builder.into(),
-                    region: region.into(),
-                }
-            }
-            Provider::Google => {
-                let builder =
-                    configure(GoogleCloudStorageBuilder::new(), settings, |b, key: GoogleKey, value| {
-                        b.with_config(key, value)
-                    })?;
-                let base = builder
-                    .get_config_value(&GoogleKey::BaseUrl)
-                    .unwrap_or("https://storage.googleapis.com".into());
-                let builder = builder.with_bucket_name(name).with_skip_signature(!signed);
-                Store::Google {
-                    store: builder.with_http_connector(client).with_retry(retry).build().map_err(failed)?,
-                    base,
-                }
-            }
-            Provider::Azure => {
-                let builder =
-                    configure(MicrosoftAzureBuilder::new(), settings, |b, key: AzureKey, value| {
-                        b.with_config(key, value)
-                    })?;
-                let account = host.and_then(|host| host.split('.').next()).map(String::from);
-                let account = account.or(builder.get_config_value(&AzureKey::AccountName));
-                let account = account.ok_or_else(|| {
-                    error!(Argument, "an Azure location needs the setting \"account_name\"")
-                })?;
-                let base = builder
-                    .get_config_value(&AzureKey::Endpoint)
-                    .unwrap_or(format!("https://{account}.blob.core.windows.net"));
-                let builder =
-                    builder.with_account(&account).with_container_name(name).with_skip_signature(!signed);
-                Store::Azure {
-                    store: builder.with_http_connector(client).with_retry(retry).build().map_err(failed)?,
-                    base,
-                    account,
-                }
-            }
-        };
-        Ok(Self { name: name.into(), signed, store })
+        let account = host.and_then(|host| host.split('.').next()).map(String::from).or(get(&AccountName));
+        let account = account
+            .ok_or_else(|| error!(Argument, "an Azure location needs the setting \"account_name\""))?;
+        let base = get(&Endpoint).unwrap_or(format!("https://{account}.blob.core.windows.net"));
+        let builder = builder.with_account(&account).with_container_name(name).with_skip_signature(!signed);
+        let store = builder.with_http_connector(client).with_retry(few_retries()).build().map_err(failed)?;
+        Ok(Self { name: name.into(), signed, store: Store::Azure { store, base, account } })
     }
 
     /// The URL that the bucket's keys follow.
@@ -218,6 +168,9 @@ impl Bucket {
         let mut request =
             http::Request::get(url.as_str()).body(HttpRequestBody::empty()).map_err(|_| invalid())?;
         *request.headers_mut() = headers;
+        if let Store::Azure { .. } = self.store {
+            request.headers_mut().insert("x-ms-version", AZURE_VERSION);
+        }
         match &self.store {
             _ if !self.signed => {}
             Store::S3 { store, region, builder } => {
@@ -269,5 +222,5 @@ impl Bucket {
 }
 
 fn is_set(builder: &AmazonS3Builder, key: S3Key) -> bool {
-    builder.get_config_value(&key).is_some_and(|value| value == "true" || value == "requester")
+    builder.get_config_value(&key).is_some_and(|value| is_on(&value))
 }

@@ -4,10 +4,12 @@
 //! credentials, signatures and listings only, because its own reads accept short and shifted replies.
 
 mod bucket;
+mod content_range;
 mod reply;
 mod request;
+mod settings;
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use tokio::sync::Semaphore;
@@ -27,27 +29,36 @@ struct Network {
     connections: Semaphore,
 }
 
-fn network() -> Result<&'static Network> {
-    static NETWORK: PerProcess<Result<Network>> = PerProcess::new();
-    let start = || -> Result<Network, Box<dyn std::error::Error>> {
+impl Network {
+    fn start() -> Result<Self, Box<dyn std::error::Error>> {
         // If the program has chosen a provider already, that one stays.
         #[allow(
             deprecated,
             reason = "ring builds in seconds with only a C compiler, and its successor does not"
         )]
         let _ = rustls::crypto::ring::default_provider().install_default();
+        let connections = CONNECTIONS.min(super::local::descriptor_share());
+        let client = reqwest::Client::builder()
+            .redirect(reqwest::redirect::Policy::none())
+            .pool_max_idle_per_host(connections)
+            .user_agent(concat!("zarrweave/", env!("CARGO_PKG_VERSION")))
+            .build()?;
         let threads = std::thread::available_parallelism().map_or(1, |cores| cores.get().div_ceil(4).min(8));
         let mut runtime = tokio::runtime::Builder::new_multi_thread();
         let runtime = runtime.worker_threads(threads).thread_name("zarrweave-net").enable_all().build()?;
-        let client = reqwest::Client::builder()
-            .redirect(reqwest::redirect::Policy::none())
-            .pool_max_idle_per_host(CONNECTIONS)
-            .user_agent(concat!("zarrweave/", env!("CARGO_PKG_VERSION")));
-        Ok(Network { runtime, client: client.build()?, connections: Semaphore::new(CONNECTIONS) })
-    };
-    let network =
-        NETWORK.get_or_init(|| start().map_err(|cause| error!(Source, "cannot start networking: {cause}")));
-    network.as_ref().map_err(Clone::clone)
+        Ok(Self { runtime, client, connections: Semaphore::new(connections) })
+    }
+}
+
+/// Started on first use in each process. A failure to start, for want of descriptors say, is not remembered.
+fn network() -> Result<&'static Network> {
+    static NETWORK: PerProcess<Mutex<Option<&'static Network>>> = PerProcess::new();
+    let mut started = NETWORK.lock();
+    if let Some(network) = *started {
+        return Ok(network);
+    }
+    let network = Network::start().map_err(|cause| error!(Source, "cannot start networking: {cause}"))?;
+    Ok(*started.insert(Box::leak(network.into())))
 }
 
 /// A fetch under way. Dropping it abandons the fetch.
@@ -95,14 +106,10 @@ pub(super) fn list(source: &Arc<Source>) -> Result<Vec<(String, bool)>> {
     let Address::Object { key, .. } = address.clone() else {
         bail!(Source, "a web server cannot list a folder; a Zarr group there needs consolidated metadata");
     };
+    let metadata = source.child("zarr.json");
     wait_for(network, async move {
         // Any request finds the bucket's region, which listing needs and cannot discover.
-        let _ = request::fetch(
-            network,
-            &access.source(&format!("{address}/zarr.json"), None),
-            &Want::Range(0..0),
-        )
-        .await;
+        let _ = request::fetch(network, &metadata, &Want::Range(0..0)).await;
         let patience = Duration::from_secs_f64(access.options.timeout * 20.0);
         let bucket = access.buckets.get(network, &access, &address)?;
         tokio::time::timeout(patience, bucket.list(&key))

@@ -3,10 +3,11 @@
 use std::time::{Duration, UNIX_EPOCH};
 
 use http::StatusCode;
-use http::header::{CONTENT_ENCODING, CONTENT_RANGE, ETAG, HeaderName, LAST_MODIFIED};
+use http::header::{CONTENT_ENCODING, CONTENT_RANGE, ETAG, HeaderName, LAST_MODIFIED, RETRY_AFTER};
 use reqwest::Response;
 use tokio::time::{Instant, timeout_at};
 
+use super::content_range::ContentRange;
 use crate::error::{Error, error};
 use crate::limits;
 use crate::source::{Fetched, Stamp, Want};
@@ -17,6 +18,8 @@ const SLOWEST_BYTES_PER_SECOND: u64 = 2048;
 pub(super) enum Failure {
     /// Worth another try.
     Transient(Error),
+    /// Worth another try, after as long as the server asks.
+    Busy(Error, Duration),
     /// The time limit passed.
     Silent(Error),
     Final(Error),
@@ -57,14 +60,15 @@ pub(super) async fn read(
         modified: modified.and_then(|since| since.as_nanos().try_into().ok()),
         etag: header(ETAG).map(|etag| etag.trim_start_matches("W/").into()),
     };
-    let (span, total) = header(CONTENT_RANGE).and_then(parse_content_range).unwrap_or_default();
+    let ContentRange { span, total } =
+        header(CONTENT_RANGE).and_then(ContentRange::parse).unwrap_or_default();
     let status = response.status();
     let refusal = || error!(Source, "the server answered {status}");
     let (first, end) = match (status.as_u16(), span) {
-        (200, None) => (0, response.content_length()),
+        (200, None) if header(CONTENT_RANGE).is_none() => (0, response.content_length()),
         // Some servers honour the range and still answer 200.
         (200 | 206, Some((first, last))) => (first, Some(last + 1)),
-        (206, None) => {
+        (200 | 206, None) => {
             return Err(
                 error!(Source, "the server sent part of the source without a valid Content-Range").into()
             );
@@ -80,7 +84,10 @@ pub(super) async fn read(
                 stamp: Stamp { size: Some(size), ..stamp },
             }));
         }
-        (408 | 429 | 500 | 502..=504, _) => return Err(Failure::Transient(refusal())),
+        (408 | 429 | 500 | 502.., _) => {
+            let seconds = header(RETRY_AFTER).and_then(|seconds| seconds.parse().ok());
+            return Err(Failure::Busy(refusal(), Duration::from_secs(seconds.unwrap_or(0))));
+        }
         _ => return Err(refusal().into()),
     };
     if let Some(encoding) = header(CONTENT_ENCODING).filter(|encoding| !["", "identity"].contains(encoding)) {
@@ -93,6 +100,10 @@ pub(super) async fn read(
     stamp.size = if status == StatusCode::OK && span.is_none() { end } else { total };
     let wanted = match (stamp.size, want, span) {
         (Some(size), ..) => want.within(size)?,
+        // With no total, a reply that ends early is taken to end with the source. Callers check the length.
+        (None, Want::Range(range), Some((_, last))) if last >= range.start => {
+            range.start..range.end.min(last + 1)
+        }
         (None, Want::Range(range), _) => range.clone(),
         (None, Want::Last(len), Some((_, last))) => (last + 1).saturating_sub(*len)..last + 1,
         (None, Want::All(_), Some(_)) => {
@@ -146,15 +157,4 @@ pub(super) async fn read(
         }
     }
     Ok(Some(Fetched { bytes: bytes.into(), stamp }))
-}
-
-type ContentRange = (Option<(u64, u64)>, Option<u64>);
-
-/// The first and last byte, and the total; each may be `*`.
-fn parse_content_range(header: &str) -> Option<ContentRange> {
-    let (span, total) = header.strip_prefix("bytes")?.trim_start_matches([' ', '=']).split_once('/')?;
-    let number = |text: &str| text.parse::<i64>().ok().and_then(|number| u64::try_from(number).ok());
-    let span = span.split_once('-').and_then(|(first, last)| number(first).zip(number(last)));
-    let total = number(total);
-    Some((span.filter(|&(first, last)| first <= last && total.is_none_or(|total| last < total)), total))
 }

@@ -9,6 +9,7 @@ use tokio::time::{sleep, timeout};
 use super::Network;
 use super::reply::{self, Failure};
 use crate::error::{Result, ensure, error};
+use crate::source::address::Provider;
 use crate::source::{Access, Address, Fetched, Source, Want};
 
 const MOST_REDIRECTS: usize = 8;
@@ -18,25 +19,49 @@ const LONGEST_BACKOFF: Duration = Duration::from_secs(10);
 pub(super) async fn fetch(network: &Network, source: &Source, want: &Want) -> Result<Option<Fetched>> {
     let address = source.access.admit(Address::parse(source.location())?)?;
     let _connection = network.connections.acquire().await;
-    let (mut retries_left, mut backoff) = (source.access.options.retries, FIRST_BACKOFF);
+    let fetch = |want| with_retries(network, &source.access, &address, want);
+    let fetched = match (want, &address) {
+        // Azure has no ranges counted from the end, so it is first asked for the size.
+        (Want::Last(_), Address::Object { provider: Provider::Azure, .. }) => {
+            let Some(Fetched { stamp, .. }) = fetch(Want::Range(0..0)).await? else { return Ok(None) };
+            let size = stamp.size.ok_or_else(|| error!(Source, "the server does not tell the size"))?;
+            let fetched = fetch(Want::Range(want.within(size)?)).await?;
+            fetched.iter().try_for_each(|fetched| stamp.check(&fetched.stamp))?;
+            fetched
+        }
+        _ => fetch(want.clone()).await?,
+    };
+    fetched.iter().try_for_each(|fetched| source.check_unchanged(source.stamp(), &fetched.stamp))?;
+    Ok(fetched)
+}
+
+async fn with_retries(
+    network: &Network,
+    access: &Access,
+    address: &Address,
+    want: Want,
+) -> Result<Option<Fetched>> {
+    let (mut retries_left, mut backoff) = (access.options.retries, FIRST_BACKOFF);
     loop {
-        match attempt(network, &source.access, address.clone(), want).await {
-            Ok(fetched) => {
-                fetched
-                    .as_ref()
-                    .map_or(Ok(()), |fetched| source.check_unchanged(source.stamp(), &fetched.stamp))?;
-                return Ok(fetched);
-            }
-            Err(Failure::Transient(_)) if retries_left > 0 => retries_left -= 1,
+        match attempt(network, access, address.clone(), &want).await {
+            Ok(fetched) => return Ok(fetched),
+            Err(Failure::Transient(_)) if retries_left > 0 => {}
+            Err(Failure::Busy(_, asked)) if retries_left > 0 => backoff = backoff.max(asked),
             // A silent server has cost a whole time limit, so it gets only one more try.
-            Err(Failure::Silent(_)) if retries_left > 0 => retries_left = 0,
-            Err(Failure::Transient(error) | Failure::Silent(error) | Failure::Final(error)) => {
+            Err(Failure::Silent(_)) if retries_left > 0 => retries_left = 1,
+            Err(
+                Failure::Transient(error)
+                | Failure::Busy(error, _)
+                | Failure::Silent(error)
+                | Failure::Final(error),
+            ) => {
                 return Err(error);
             }
         }
         let jitter = (RandomState::new().hash_one(0) % 1000) as f64 / 1000.0;
+        backoff = backoff.min(LONGEST_BACKOFF);
         sleep(backoff.mul_f64(1.0 + jitter)).await;
-        backoff = LONGEST_BACKOFF.min(backoff * 2);
+        (retries_left, backoff) = (retries_left - 1, backoff * 2);
     }
 }
 
@@ -48,7 +73,7 @@ async fn attempt(
     want: &Want,
 ) -> Result<Option<Fetched>, Failure> {
     let patience = Duration::from_secs_f64(access.options.timeout);
-    for _ in 0..=MOST_REDIRECTS {
+    for redirects in 0..=MOST_REDIRECTS {
         let mut headers = caller_headers(access, &address)?;
         headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
         headers.extend(range_header(want).map(|range| (RANGE, range)));
@@ -64,7 +89,7 @@ async fn attempt(
             Ok::<_, Failure>(network.client.execute(request).await?)
         };
         let response = timeout(patience, send).await.map_err(|_| Failure::silent(patience))??;
-        if bucket.is_some_and(|bucket| bucket.has_moved(&response)) {
+        if redirects == 0 && bucket.is_some_and(|bucket| bucket.has_moved(&response)) {
             continue;
         }
         let target = response.headers().get(LOCATION).filter(|_| response.status().is_redirection());
