@@ -74,6 +74,12 @@ def _selection(text: str) -> tuple[Any, ...]:
     raise argparse.ArgumentTypeError(f"{text!r} is not an index such as '0, 10:20, ::2'")
 
 
+def _positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text.strip()!r} is not a number from 1 up")
+    return int(text)
+
+
 def _remapping(text: str) -> tuple[str, str]:
     old, separator, new = text.partition("=")
     if not (old and separator and new):
@@ -102,7 +108,9 @@ def _opening(add: Add) -> None:
         help="for data that has moved",
     )
     add("--no-verify", action="store_true", help="read sources even if they have changed")
-    add("--threads", type=int, metavar="N", help="the most threads for one read (default: one per core)")
+    add(
+        "--threads", type=_positive, metavar="N", help="the most threads for one read (default: one per core)"
+    )
 
 
 def _location(add: Add) -> None:
@@ -133,7 +141,9 @@ def _scan(add: Add) -> None:
     add("--group", default="", help="the group within each file to take")
     add("--tolerance", type=float, default=0, metavar="X", help="how far other coordinates may differ")
     add("--time-from-name", metavar="FORMAT", help="take the first DIM's values from file names, by strptime")
-    add("--workers", type=int, metavar="N", help="the number of processes (default: up to one per core)")
+    add(
+        "--workers", type=_positive, metavar="N", help="the number of processes (default: up to one per core)"
+    )
     _overwrite(add)
 
 

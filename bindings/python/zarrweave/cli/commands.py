@@ -6,6 +6,7 @@ from argparse import Namespace
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from datetime import datetime
+from itertools import takewhile
 
 import numpy as np
 
@@ -68,7 +69,8 @@ def _opening_line(location: str, root: Group) -> str:
         [] if as_node(location).check() else sorted({os.path.dirname(file) + "/" for file in root.sources})
     )
     # Never the root of a disk or a scheme, which would allow everything.
-    shared = "/".join(os.path.commonprefix([folder.split("/") for folder in folders])) + "/"
+    levels = zip(*(folder.split("/") for folder in folders), strict=False)
+    shared = "/".join(names[0] for names in takewhile(lambda names: len(set(names)) == 1, levels)) + "/"
     if len(folders) > _MOST_FOLDERS_NAMED and shared.rpartition("://")[2] not in ("", "/"):
         folders = [shared]
     allow = f", allow={folders!r}" if folders else ""

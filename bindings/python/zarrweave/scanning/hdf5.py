@@ -6,7 +6,7 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
 
-from h5py import File, h5, h5d, h5f, h5g, h5l, h5o, h5p, h5r, h5s
+from h5py import File, h5, h5d, h5f, h5fd, h5g, h5l, h5o, h5p, h5r, h5s
 
 from .contents import Contents, Stored, decode_text
 from .hdf5_attributes import attribute_names, read_attribute, read_attributes, read_dimension_list
@@ -44,7 +44,7 @@ def read(source: SourceFile) -> Iterator[Contents]:
     access = h5p.create(h5p.FILE_ACCESS)
     with ExitStack() as scope:
         if not source.path:
-            access.set_fileobj_driver(h5p.h5fd.fileobj_driver, scope.enter_context(source.open()))
+            access.set_fileobj_driver(h5fd.fileobj_driver, scope.enter_context(source.open()))
         file = h5f.open((source.path or source.name).encode(), h5f.ACC_RDONLY, access)
         # Unlike the identifier's own, this close also releases whatever a traceback still holds.
         scope.callback(File(file).close)

@@ -65,7 +65,7 @@ def build_array(
     else:
         _check_type(dtype)
         layout = Layout(written, dtype, fill=_fill(creation, dtype))
-        if storage == h5d.COMPACT or not _is_stored_as_numpy(stored_type, dtype):
+        if storage == h5d.COMPACT or _needs_hdf5(stored_type, creation, layout):
             array = inlined(variable, _converted(dataset, layout), source.label, layout.fill)
         elif storage == h5d.CHUNKED:
             array = _chunked(source, variable, dataset, creation, layout)
@@ -85,6 +85,27 @@ def _check_type(dtype: np.dtype[Any]) -> None:
         raise Unsupported("its type is a long double")
     for name in dtype.names or ():
         _check_type(dtype[name].base)
+
+
+def _needs_hdf5(stored: Any, creation: Any, layout: Layout) -> bool:
+    if not _is_stored_as_numpy(stored, layout.dtype):
+        return True
+    # HDF5 removes any rubbish after the zero that ends a string. That is rare, so not worth a large copy.
+    is_worth_it = layout.nbytes <= _MOST_CONVERTED and _has_terminated_strings(stored)
+    return is_worth_it and bool(creation.all_filters_avail())
+
+
+def _has_terminated_strings(stored: Any) -> bool:
+    match stored.get_class():
+        case h5t.STRING:
+            return bool(stored.get_strpad() == h5t.STR_NULLTERM and stored.get_size() > 1)
+        case h5t.ARRAY:
+            return _has_terminated_strings(stored.get_super())
+        case h5t.COMPOUND:
+            return any(
+                _has_terminated_strings(stored.get_member_type(n)) for n in range(stored.get_nmembers())
+            )
+    return False
 
 
 def _is_stored_as_numpy(stored: Any, dtype: np.dtype[Any]) -> bool:
@@ -118,18 +139,21 @@ def _fill(creation: Any, dtype: np.dtype[Any]) -> Any:
 def _converted(dataset: Any, layout: Layout) -> NDArray[Any]:
     if layout.nbytes > _MOST_CONVERTED:
         raise Unsupported("only HDF5 can convert its type, and it is too large to copy")
-    values = np.zeros(layout.shape, layout.dtype)
-    dataset.read(h5s.ALL, h5s.ALL, values)
+    return _values(dataset)
+
+
+def _values(dataset: Any) -> NDArray[Any]:
+    values = np.zeros(dataset.shape, dataset.dtype)
+    try:
+        dataset.read(h5s.ALL, h5s.ALL, values)
+    except OSError as error:
+        raise Unsupported(f"HDF5 cannot read its values ({error})") from None
     return values
 
 
 def _strings(source: SourceFile, variable: Variable, dataset: Any) -> Array:
     """Strings of varying length lie in a heap, not in chunks. They stay bytes unless all are UTF-8."""
-    values = np.zeros(dataset.shape, dataset.dtype)
-    try:
-        dataset.read(h5s.ALL, h5s.ALL, values)
-    except OSError as error:
-        raise Unsupported(f"HDF5 cannot read its strings ({error})") from None
+    values = _values(dataset)
     try:
         texts = np.array([item.decode() for item in values.flat], np.dtypes.StringDType())
     except UnicodeDecodeError:

@@ -59,27 +59,42 @@ class Layout:
         return math.prod(self.shape) * self.dtype.itemsize
 
 
+def _fields(dtype: np.dtype[Any]) -> list[tuple[str, np.dtype[Any], int]]:
+    """The name, type and offset of a record's fields, in stored order."""
+    fields = [(name, field[0], field[1]) for name, field in (dtype.fields or {}).items()]
+    return sorted(fields, key=lambda field: field[2])
+
+
 def _type_name(dtype: np.dtype[Any]) -> Any:
     """NumPy's name for a type; for a record, its fields in stored order, with the padding between them."""
     if dtype.fields is None:
         return {"T": "string", "O": "variable_length_bytes"}.get(dtype.kind, dtype.str)
     entries: list[Any] = []
     end = 0
-    for name, (inner, offset, *_) in sorted(dtype.fields.items(), key=lambda item: item[1][1]):
+    for name, inner, offset in _fields(dtype):
         entries += [["", f"|V{offset - end}"]] * (offset > end)
         entries.append([name, _type_name(inner.base), *[inner.shape] * bool(inner.shape)])
         end = offset + inner.itemsize
     return entries + [["", f"|V{dtype.itemsize - end}"]] * (dtype.itemsize > end)
 
 
+def _packed(value: NDArray[Any]) -> bytes:
+    """One value in little-endian order and without padding."""
+    if value.dtype.fields is None:
+        return value.astype(value.dtype.newbyteorder("<")).tobytes()
+    return b"".join(
+        _packed(np.asarray(item[name], inner.base))
+        for item in value.flat
+        for name, inner, _ in _fields(value.dtype)
+    )
+
+
 def _fill_value(fill: Any, dtype: np.dtype[Any]) -> Any:
     if fill is None or dtype.kind == "T":
         return fill
     value = np.asarray(fill, dtype)
-    if dtype.fields:
-        return {name: _fill_value(value[name].flat[0], dtype[name].base) for name in dtype.fields}
     if dtype.kind in "SV":
-        return base64.b64encode(value.tobytes()).decode()
+        return base64.b64encode(_packed(value)).decode()
     return [value.real.item(), value.imag.item()] if dtype.kind == "c" else value.item()
 
 
