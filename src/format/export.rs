@@ -1,12 +1,29 @@
 //! Arrays in the terms of other formats, exactly or not at all.
 
+use bytes::Bytes;
+use indexmap::IndexMap;
+
 use super::document::standard_v3;
 use crate::array::{Array, Chunked, Group, Node};
-use crate::error::{Error, Result, error};
-use crate::json::{Json, object};
+use crate::error::{Error, Result, ensure, error};
+use crate::json::{Json, Object, object};
 use crate::manifest::Manifest;
-use crate::meta::{Chain, DataType, Filter, Packing, Serializer, Step};
+use crate::meta::{Attrs, Chain, DataType, Filter, Meta, Packing, Serializer, Step};
 use crate::select::Selection;
+use crate::source::Stamp;
+
+/// Codecs that we lack, and that take the place of `vlen-utf8` in a v2 array of objects.
+const OBJECT_CODECS: [&str; 9] = [
+    "json",
+    "json2",
+    "msgpack",
+    "msgpack2",
+    "pickle",
+    "vlen-array",
+    "categorize",
+    "fill_hdf_strings",
+    "FITSVarBintable",
+];
 
 /// A hierarchy as Zarr v2, which is what both Kerchunk formats hold.
 #[derive(Default)]
@@ -80,7 +97,9 @@ fn to_v2(array: &Array, manifest: &Manifest) -> Result<(Json, Json)> {
     let compressor =
         filters.pop_if(|_| chain.codecs.last().is_some_and(|last| matches!(last.step, Step::Compress(_))));
     let (dtype, packing) = match &chain.serializer {
-        _ if chain.as_written.is_some() => return Err(refuse("it has a Zarr v3 codec with no v2 form")),
+        _ if !has_v2_form(chain, &meta.dtype) => {
+            return Err(refuse("it has a Zarr v3 codec with no v2 form"));
+        }
         Serializer::Shard(_) => return Err(refuse("it is sharded")),
         Serializer::Elements(Packing::Fields { size, .. }) if Some(*size) != meta.dtype.size() => {
             return Err(refuse("its records have padding"));
@@ -88,46 +107,17 @@ fn to_v2(array: &Array, manifest: &Manifest) -> Result<(Json, Json)> {
         Serializer::Elements(packing @ Packing::Fields { descr, .. }) => (descr.clone(), packing),
         Serializer::Elements(packing) => (meta.dtype.to_numpy(*packing == Packing::Big), packing),
         Serializer::Strings => {
-            filters.splice(
-                ..0,
-                chain.unknown_codec().is_none().then(|| object! { "id" => Chain::string_codec(&meta.dtype) }),
-            );
+            if !chain.codecs.first().is_some_and(|first| OBJECT_CODECS.contains(&first.id.as_str())) {
+                filters.insert(0, object! { "id" => Chain::string_codec(&meta.dtype) });
+            }
             (meta.dtype.to_numpy(false), &Packing::Little)
         }
     };
 
-    // In v2 one value is both the storage fill and the marker, and `null` stands for zeros and no marker.
-    let mut attrs = meta.cf_attrs();
-    let marker = attrs.get("_FillValue").and_then(|marker| {
-        match (marker.numbers().as_deref(), marker.value.as_str()) {
-            (Some(&[number]), _) => meta.dtype.element(number).map(bytes::Bytes::from),
-            (_, Some(text)) if meta.dtype.fill_to_text(&meta.fill).as_deref() == Some(text) => {
-                Some(meta.fill.clone())
-            }
-            _ => None,
-        }
-    });
-    let fill_matters = manifest.counts()?.missing_chunks > 0;
-    let is_nan = |element: &[u8]| meta.dtype.number(element).is_some_and(|number| number.is_nan());
-    let marks_nothing = attrs.get("_FillValue").is_none()
-        && (is_nan(&meta.fill) || (!meta.dtype.is_real() && meta.dtype.fill_to_text(&meta.fill).is_none()));
-    let fill = match marker {
-        Some(marker) if !fill_matters || marker == meta.fill || (is_nan(&marker) && is_nan(&meta.fill)) => {
-            // Readers take a zero for no marker when dimensions are unnamed, so that one stays an attribute too.
-            if marker != meta.dtype.zero() {
-                attrs.remove("_FillValue");
-            }
-            Some(marker)
-        }
-        _ if meta.fill == meta.dtype.zero() => None,
-        _ if marks_nothing => Some(meta.fill.clone()),
-        _ if !fill_matters => None,
-        _ => {
-            return Err(refuse(
-                "it has missing chunks, and Zarr v2 would make their fill value a marker of missing data",
-            ));
-        }
-    };
+    let (fill, mut attrs) =
+        fill_and_marker(meta, manifest.counts()?.missing_chunks > 0).ok_or_else(|| {
+            refuse("it has missing chunks, and Zarr v2 would make their fill value a marker of missing data")
+        })?;
     let fill = fill.map(|fill| match packing {
         Packing::Fields { moves, .. } => {
             let mut stored = fill.to_vec();
@@ -141,7 +131,7 @@ fn to_v2(array: &Array, manifest: &Manifest) -> Result<(Json, Json)> {
     if meta.dims.iter().any(Option::is_some) || meta.dims.is_empty() {
         attrs.insert("_ARRAY_DIMENSIONS", Json::from(meta.dims.clone()));
     }
-    let document = object! {
+    let mut document = object! {
         "zarr_format" => 2,
         "shape" => array.shape(),
         "chunks" => chunk_shape.as_slice(),
@@ -151,7 +141,87 @@ fn to_v2(array: &Array, manifest: &Manifest) -> Result<(Json, Json)> {
         "filters" => (!filters.is_empty()).then_some(filters),
         "compressor" => compressor,
     };
+    // Single-precision packing decides the unpacked type. Other readers ignore this member, and unpack to double.
+    let single: Object = ["scale_factor", "add_offset"]
+        .into_iter()
+        .filter(|name| attrs.get(name).is_some_and(|attr| attr.dtype == Some(DataType::Float32)))
+        .map(|name| (name.into(), DataType::Float32.to_v3()))
+        .collect();
+    if !single.is_empty() {
+        document.set("attribute_types", single);
+    }
     Ok((document, attrs.values()))
+}
+
+/// A v3 chain with a codec that we lack has a v2 form only if it is spelled as one that came from v2.
+fn has_v2_form(chain: &Chain, dtype: &DataType) -> bool {
+    let respelled = || Chain { as_written: None, ..chain.clone() }.to_v3(dtype);
+    chain.as_written.as_ref().is_none_or(|written| *written == respelled())
+}
+
+/// The `fill_value` and attributes that keep both the storage fill and the marker, if any do.
+/// In v2 one value is both, and `null` stands for zeros and no marker.
+fn fill_and_marker(meta: &Meta, has_missing_chunks: bool) -> Option<(Option<Bytes>, Attrs)> {
+    let (Meta { dtype, fill, .. }, mut attrs) = (meta, meta.cf_attrs());
+    let element = |name| {
+        let attr = attrs.get(name)?;
+        match (attr.numbers().as_deref(), attr.value.as_str()) {
+            (Some(&[number]), _) => dtype.element(number).map(Bytes::from),
+            (_, Some(text)) => (dtype.fill_to_text(fill)? == text).then(|| fill.clone()),
+            _ => None,
+        }
+    };
+    let is_nan = |element: &[u8]| match dtype {
+        DataType::DateTime(_) | DataType::TimeDelta(_) => element == i64::MIN.to_le_bytes(),
+        DataType::Complex64 | DataType::Complex128 => element
+            .chunks(element.len() / 2)
+            .filter_map(|part| dtype.complex_half().number(part))
+            .any(|part| part.is_nan()),
+        _ => dtype.number(element).is_some_and(|number| number.is_nan()),
+    };
+    let is_marked_anyway = attrs.get("_FillValue").is_none()
+        && (meta.fill_is_marker || is_nan(fill) || element("missing_value").as_ref() == Some(fill));
+    let written = match element("_FillValue") {
+        Some(marker) if !has_missing_chunks || marker == fill || (is_nan(&marker) && is_nan(fill)) => {
+            // VirtualiZarr sees only the attribute, and we too need it for a zero on kerchunk's unnamed dimensions.
+            let is_phony = meta.dims.iter().flatten().any(|dim| dim.starts_with("phony_dim_"));
+            if is_nan(&marker) || (meta.attrs.get("_FillValue").is_none() && !is_phony) {
+                attrs.remove("_FillValue");
+            }
+            Some(marker)
+        }
+        _ if *fill == dtype.zero() => None,
+        _ if is_marked_anyway => Some(fill.clone()),
+        _ if has_missing_chunks => return None,
+        _ => None,
+    };
+    Some((written, attrs))
+}
+
+impl Manifest {
+    /// What another tool needs to know of each location: its `path` if it is local, and its `stamp` if it is verified.
+    ///
+    /// # Errors
+    /// `Access` if a location carries a credential, and `Stale` if references to one disagree on its stamp.
+    pub fn exported_sources(&self) -> Result<Json> {
+        let mut sources = IndexMap::<String, (Option<String>, Option<Stamp>)>::new();
+        self.for_each_page(|_, page| {
+            page.sources().iter().try_for_each(|source| {
+                super::save::check_no_credential(source)?;
+                let (_, known) = sources
+                    .entry(source.location().into())
+                    .or_insert_with(|| (source.path().map(|path| path.to_string_lossy().into_owned()), None));
+                let stamp = source.stamp().filter(|_| source.access().options.verify);
+                let agrees = stamp.is_none_or(|stamp| known.get_or_insert_with(|| stamp.clone()) == stamp);
+                ensure!(agrees, Stale, "{source} changed between two scans of it; scan it again");
+                Ok(())
+            })
+        })?;
+        let described = sources.into_iter().map(|(location, (path, stamp))| {
+            (location, object! { "path" => path, "stamp" => stamp.map(|stamp| stamp.to_json()) })
+        });
+        Ok(described.collect::<Object>().into())
+    }
 }
 
 impl Array {
@@ -180,7 +250,7 @@ impl Array {
     pub fn zarr_metadata(&self) -> Result<Json> {
         let Chunked { grid, chain, .. } = one_grid(self, "Zarr v3")?;
         let mut codecs = chain.to_v3(self.dtype()).as_list().unwrap_or_default().to_vec();
-        if chain.as_written.is_none() {
+        if has_v2_form(chain, self.dtype()) {
             // Filters on values come before the serialiser in v3, where they see only native numbers in C order.
             let on_values = |step: &Step| match step {
                 Step::Filter(

@@ -27,6 +27,15 @@ pub(super) fn write_failed(cause: io::Error) -> Error {
     error!(Write, "cannot write: {cause}")
 }
 
+pub(super) fn check_no_credential(source: &Source) -> Result<()> {
+    ensure!(
+        !source::holds_credential(source.location()),
+        Access,
+        "{source} carries a credential, which is never saved; rename it to the plain URL first"
+    );
+    Ok(())
+}
+
 /// Spells locations for a file in one folder, and refuses those that must not be written there.
 pub(super) struct Locations {
     /// The folder as given and as resolved, each with a final slash; none if locations stay absolute.
@@ -49,16 +58,23 @@ impl Locations {
         })
     }
 
+    /// The way from the folder to `path`, if that lies below it as spelled, or once its own folder is resolved.
+    fn relative(&self, path: &str) -> Option<String> {
+        let below = |path: &str| {
+            let rest = self.folders.iter().find_map(|folder| path.strip_prefix(folder))?;
+            (!rest.starts_with('/') && !rest.split('/').any(|name| name == "..")).then(|| rest.to_owned())
+        };
+        below(path).or_else(|| {
+            let (folder, name) = path.rsplit_once('/').filter(|_| !self.folders.is_empty())?;
+            below(&format!("{}/{name}", fs::canonicalize(folder).ok()?.to_str()?))
+        })
+    }
+
     pub(super) fn written(&mut self, source: &Arc<Source>) -> Result<Arc<str>> {
         if let Some((_, text)) = self.written.get(&(Arc::as_ptr(source) as usize)) {
             return Ok(text.clone());
         }
-        let has_credential = source::holds_credential(source.location());
-        ensure!(
-            !has_credential,
-            Access,
-            "{source} carries a credential, which is never saved; rename it to the plain URL first"
-        );
+        check_no_credential(source)?;
         let widens = !source.is_remote()
             && !source.access().reaches_everything()
             && source.is_permitted_by(&self.reach);
@@ -68,10 +84,7 @@ impl Locations {
             "{source} may not be read, and saving here would allow it"
         );
         let path = source.path().map(|path| path.to_string_lossy().into_owned());
-        let relative = self.folders.iter().find_map(|folder| path.as_ref()?.strip_prefix(folder));
-        let text: Arc<str> = match relative
-            .filter(|rest| !rest.starts_with('/') && !rest.split('/').any(|name| name == ".."))
-        {
+        let text: Arc<str> = match path.as_deref().and_then(|path| self.relative(path)) {
             Some(rest) if rest.is_empty() || rest.contains(':') => format!("./{rest}").into(),
             Some(rest) => rest.into(),
             None => path.as_deref().unwrap_or(source.location()).into(),

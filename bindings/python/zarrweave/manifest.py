@@ -1,6 +1,6 @@
 """Manifests: where each chunk of a grid is."""
 
-import operator
+import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import Any, Self, Unpack
@@ -10,24 +10,27 @@ from numpy.typing import ArrayLike, NDArray
 
 from . import options as _options
 from ._ffi import Handle, call, ffi, get, get_counts, get_strings, lib, own, texts
-from .options import Options
-from .references import INLINED, Chunk, Reference, Table
+from .options import Options, PathLike
+from .references import Arrays, Chunk, Reference, Table, grid_shape
 from .selection import Selection
 
 __all__ = ["Manifest", "Reference"]
 
-Renaming = Callable[[str], str] | Mapping[str, str]
+Renaming = Callable[[str], PathLike] | Mapping[Any, PathLike]
 
 
 def rename_arguments(locations: list[str], renaming: Renaming) -> tuple[Any, ...]:
     """The old and new locations, for a function of a location or a mapping from old prefix to new."""
     if callable(renaming):
-        return texts(locations), texts(map(renaming, locations)), len(locations)
-    prefixes = sorted(renaming, key=len, reverse=True)
+        return texts(locations), texts(os.fspath(renaming(old)) for old in locations), len(locations)
+    prefixes = {
+        os.fspath(old).removesuffix("/"): os.fspath(new).removesuffix("/") for old, new in renaming.items()
+    }
+    longest_first = sorted(prefixes, key=len, reverse=True)
 
     def replace(location: str) -> str:
-        old = next((old for old in prefixes if f"{location}/".startswith(old.rstrip("/") + "/")), None)
-        return location if old is None else renaming[old].rstrip("/") + location[len(old.rstrip("/")) :]
+        old = next((old for old in longest_first if f"{location}/".startswith(f"{old}/")), None)
+        return location if old is None else prefixes[old] + location[len(old) :]
 
     return rename_arguments(locations, replace)
 
@@ -70,20 +73,9 @@ class Manifest:
             Table.from_arrays(paths, offsets, lengths, inlined).to_manifest(_options.encode(options))
         )
 
-    def to_arrays(
-        self,
-    ) -> tuple[NDArray[Any], NDArray[np.uint64], NDArray[np.uint64], dict[tuple[int, ...], bytes]]:
+    def to_arrays(self) -> Arrays:
         """The arguments of `from_arrays`. A reference to a whole file gets that file's present size."""
-        table = self._export(with_sizes=True)
-        ids = np.full(self.shape, len(table.locations), np.intp)
-        offsets, lengths = np.zeros(self.shape, np.uint64), np.zeros(self.shape, np.uint64)
-        is_inline = table.ids == lib.ZW_INLINE
-        ids.ravel()[table.positions] = np.where(is_inline, len(table.locations) + 1, table.ids)
-        offsets.ravel()[table.positions] = np.where(is_inline, 0, table.offsets)
-        lengths.ravel()[table.positions] = table.lengths
-        names = np.array([*table.locations, "", INLINED], np.dtypes.StringDType())
-        inlined: dict[tuple[int, ...], Any] = dict(table.items(is_inline))
-        return names[ids.ravel()].reshape(self.shape), offsets, lengths, inlined
+        return self._export(with_sizes=True).to_arrays()
 
     @cached_property
     def shape(self) -> tuple[int, ...]:
@@ -96,9 +88,12 @@ class Manifest:
 
     def lookup(self, coords: ArrayLike) -> list[Chunk]:
         """Look up many chunks, given as one row of coordinates each."""
-        rows = np.ascontiguousarray(coords, np.int64)
-        if rows.ndim != 2 or (rows < 0).any():
-            raise IndexError(f"chunk coordinates must be rows of {self.ndim} numbers that are not negative")
+        rows = np.asarray(coords)
+        if rows.shape == (0,):
+            return []
+        if rows.shape[1:] != (self.ndim,) or (rows.size and (rows.dtype.kind not in "iu" or rows.min() < 0)):
+            raise IndexError(f"chunk coordinates must be rows of {self.ndim} integers that are not negative")
+        rows = np.ascontiguousarray(rows, np.uint64)
         given = ffi.from_buffer("uint64_t[]", rows)
         table = own("references", lib.zw_manifest_lookup, self._handle, given, *rows.shape)
         return Table.from_native(table, self.shape).chunks()
@@ -106,10 +101,13 @@ class Manifest:
     def __getitem__(self, key: Any) -> Any:
         """One chunk for a full set of integers; otherwise a manifest of the chunks that NumPy would pick."""
         items = key if isinstance(key, tuple) else (key,)
-        if len(items) == self.ndim and all(isinstance(item, int | np.integer) for item in items):
-            return self.lookup([[range(count)[item] for item, count in zip(items, self.shape, strict=True)]])[
-                0
-            ]
+        if len(items) == self.ndim and all(
+            type(item) is int or isinstance(item, np.integer) for item in items
+        ):
+            pairs = list(zip(map(int, items), self.shape, strict=True))
+            if not all(-count <= chunk < count for chunk, count in pairs):
+                raise IndexError(f"the chunk {items} is outside the grid of {self.shape} chunks")
+            return self.lookup([[chunk % count for chunk, count in pairs]])[0]
         return self._wrap(
             own("manifest", lib.zw_manifest_select, self._handle, Selection(key, self.shape).handle)
         )
@@ -129,6 +127,13 @@ class Manifest:
 
     def __iter__(self) -> Iterator[tuple[int, ...]]:
         return map(tuple, self.present().tolist())
+
+    def __contains__(self, coords: tuple[int, ...]) -> bool:
+        """Whether the chunk is in the grid and not missing."""
+        try:
+            return self.lookup([coords]) != [None]
+        except IndexError:
+            return False
 
     @cached_property
     def counts(self) -> dict[str, int]:
@@ -153,7 +158,7 @@ class Manifest:
 
     def broadcast_to(self, shape: Iterable[int]) -> Self:
         """Repeat the references, inline ones too, by NumPy's rule."""
-        shape = tuple(map(operator.index, shape))
+        shape = grid_shape(shape)
         return self._wrap(own("manifest", lib.zw_manifest_broadcast, self._handle, shape, len(shape)))
 
     def rename(self, renaming: Renaming) -> Self:

@@ -1,5 +1,6 @@
 """References in bulk, between Python's forms and the C ABI's table."""
 
+import math
 import operator
 import os
 from collections.abc import Iterable, Iterator, Mapping
@@ -10,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ._ffi import NULL, Handle, copy_array, ffi, lib, own
-from .errors import FormatError
+from .errors import FormatError, LimitError
 
 INLINED = "__inlined__"
 
@@ -24,6 +25,16 @@ class Reference(NamedTuple):
 
 
 Chunk = Reference | bytes | None
+Arrays = tuple[np.ndarray[Any, Any], NDArray[np.uint64], NDArray[np.uint64], dict[tuple[int, ...], bytes]]
+
+
+def grid_shape(counts: Iterable[int]) -> tuple[int, ...]:
+    shape = tuple(map(operator.index, counts))
+    if min(shape, default=0) < 0:
+        raise ValueError(f"a grid cannot have {shape} chunks")
+    if math.prod(filter(None, shape)) >= 2**63:
+        raise LimitError(f"a grid of {shape} chunks reaches the limit of 2^63")
+    return shape
 
 
 def _coords(key: Any, ndim: int | None) -> tuple[int, ...]:
@@ -46,24 +57,31 @@ def _position(coords: tuple[int, ...], shape: tuple[int, ...]) -> int:
     return position
 
 
-def _check_inline(coords: tuple[int, ...], data: bytes, length: int) -> None:
-    if length != len(data):
-        raise FormatError(f"entry {coords}: it has {len(data)} inline bytes, but its length is {length}")
+def _inline(coords: tuple[int, ...], data: object, length: int | None) -> bytes:
+    if not isinstance(data, bytes | bytearray | memoryview):
+        raise FormatError(f"entry {coords}: inline data must be bytes, not {type(data).__name__}")
+    inline = bytes(data)
+    if length not in (None, len(inline)):
+        raise FormatError(f"entry {coords}: it has {len(inline)} inline bytes, but its length is {length}")
+    return inline
 
 
 def _chunk(coords: tuple[int, ...], entry: Any) -> Chunk:
     if isinstance(entry, Mapping):
         if unknown := entry.keys() - {"path", "offset", "length", "data"}:
-            raise FormatError(f"entry {coords}: unknown field {min(unknown)!r}")
+            raise FormatError(f"entry {coords}: unknown field {min(unknown, key=str)!r}")
         if "data" in entry:
-            _check_inline(coords, entry["data"], entry.get("length", len(entry["data"])))
-            return bytes(entry["data"])
+            if entry.get("path", "") not in ("", INLINED):
+                raise FormatError(f"entry {coords}: it has both a path and inline bytes")
+            return _inline(coords, entry["data"], entry.get("length"))
         entry = [entry[name] for name in ("path", "offset", "length") if name in entry]
     match entry:
-        case None | bytes():
-            return entry
-        case ["", *_]:
+        case bytes() | bytearray() | memoryview():
+            return bytes(entry)
+        case None | ["", *_]:
             return None
+        case [str() as path, *_] if path == INLINED:
+            raise FormatError(f"entry {coords}: it is marked as inline, but has no bytes")
         case [str() | os.PathLike() as path] | [str() | os.PathLike() as path, 0, None]:
             return Reference(os.fspath(path), 0, None)
         case [str() | os.PathLike() as path, int() | np.integer() as offset, int() | np.integer() as length]:
@@ -72,12 +90,16 @@ def _chunk(coords: tuple[int, ...], entry: Any) -> Chunk:
     raise FormatError(f"entry {coords}: {entry!r} is not a path with an offset and length from 0 to 2^63")
 
 
-def _location_ids(paths: NDArray[Any]) -> tuple[NDArray[np.uint32], list[str]]:
+def location_ids(paths: NDArray[Any]) -> tuple[NDArray[np.uint32], list[str]]:
     """Number the distinct paths, looking at each run of equal ones once, and not at broadcast repeats."""
     flat = paths[(..., *(slice(None) if stride else slice(1) for stride in paths.strides))]
     shape, flat = flat.shape, flat.ravel()
     starts = np.flatnonzero(np.concatenate([flat[:1] == flat[:1], flat[1:] != flat[:-1]]))
-    firsts = list(map(os.fspath, flat[starts].tolist()))
+    firsts = flat[starts].tolist()
+    if flat.dtype.kind not in "TU":
+        if wrong := [path for path in firsts if not isinstance(path, str | os.PathLike)]:
+            raise FormatError(f"a path must be text, not {wrong[0]!r}")
+        firsts = list(map(os.fspath, firsts))
     locations = [path for path in dict.fromkeys(firsts) if path not in ("", INLINED)]
     numbers = dict(zip(locations, range(len(locations)), strict=True)) | {
         "": lib.ZW_MISSING,
@@ -101,10 +123,10 @@ class Table:
 
     @classmethod
     def from_entries(cls, entries: Mapping[Any, Any], shape: Iterable[int] | None) -> Self:
-        shape = None if shape is None else tuple(map(operator.index, shape))
+        shape = None if shape is None else grid_shape(shape)
         keys = [_coords(key, None if shape is None else len(shape)) for key in entries]
         if shape is None:
-            shape = tuple(max(axis) + 1 for axis in zip(*keys, strict=False)) if keys else (0,)
+            shape = grid_shape(max(-1, *axis) + 1 for axis in zip(*keys, strict=False)) if keys else (0,)
         numbers: dict[str, int] = {}
         rows, inline = [], bytearray()
         for coords, entry in zip(keys, entries.values(), strict=True):
@@ -131,7 +153,7 @@ class Table:
     def from_arrays(
         cls, paths: ArrayLike, offsets: ArrayLike, lengths: ArrayLike, inlined: Mapping[Any, bytes] | None
     ) -> Self:
-        ids, locations = _location_ids(np.asarray(paths))
+        ids, locations = location_ids(np.asarray(paths))
         given = [np.asarray(offsets), np.asarray(lengths)]
         if any(numbers.size and numbers.dtype.kind not in "iu" for numbers in given):
             raise FormatError("offsets and lengths must be integers from 0 to 2^63")
@@ -148,7 +170,7 @@ class Table:
         if table.lengths.min(initial=0) < 0:
             for row in np.flatnonzero((table.lengths < 0) & (table.ids != lib.ZW_MISSING))[:1]:
                 length = np.broadcast_to(given[1], shape).flat[row]
-                raise table._refusal(row, f"the length {length} must be from 0 to 2^63")
+                raise table._refusal(int(row), f"the length {length} must be from 0 to 2^63")
         table._add_inline(inlined or {})
         return table
 
@@ -156,13 +178,13 @@ class Table:
         unfilled, inline = set(np.flatnonzero(self.ids == lib.ZW_INLINE).tolist()), bytearray()
         if inlined:
             self.offsets, self.lengths = self.offsets.copy(), self.lengths.copy()
-        for key, data in inlined.items():
+        for key, given in inlined.items():
             coords = _coords(key, len(self.shape))
             row = _position(coords, self.shape)
             if self.ids[row] < lib.ZW_INLINE:
                 raise FormatError(f"entry {coords}: it has both a path and inline bytes")
-            if self.ids[row] == lib.ZW_INLINE or self.lengths[row]:
-                _check_inline(coords, data, self.lengths[row])
+            is_stated = self.ids[row] == lib.ZW_INLINE or self.lengths[row]
+            data = _inline(coords, given, self.lengths[row] if is_stated else None)
             self.ids[row], self.offsets[row], self.lengths[row] = lib.ZW_INLINE, len(inline), len(data)
             inline += data
             unfilled.discard(row)
@@ -215,6 +237,18 @@ class Table:
         if not (self.shape and len(positions)):
             return np.empty((len(positions), len(self.shape)), np.intp)
         return np.stack(np.unravel_index(positions, self.shape), axis=1)
+
+    def to_arrays(self) -> Arrays:
+        """The arguments of `from_arrays`, for a table whose rows are all inline chunks or byte ranges."""
+        cells, is_inline = math.prod(self.shape), self.ids == lib.ZW_INLINE
+        ids = np.full(cells, len(self.locations), np.intp)
+        offsets, lengths = np.zeros(cells, np.uint64), np.zeros(cells, np.uint64)
+        ids[self.positions] = np.where(is_inline, len(self.locations) + 1, self.ids)
+        offsets[self.positions] = np.where(is_inline, 0, self.offsets)
+        lengths[self.positions] = self.lengths
+        paths = np.array([*self.locations, "", INLINED], np.dtypes.StringDType())[ids]
+        inlined: dict[tuple[int, ...], Any] = dict(self.items(is_inline))
+        return paths.reshape(self.shape), offsets.reshape(self.shape), lengths.reshape(self.shape), inlined
 
     def _refusal(self, row: int, reason: str) -> FormatError:
         return FormatError(f"entry {tuple(self.coords([row])[0].tolist())}: {reason}")

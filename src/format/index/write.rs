@@ -22,6 +22,7 @@ pub(crate) fn write(node: &Node, locations: &mut Locations, out: &mut (impl Writ
         blocks: BlockWriter::new(out)?,
         describe: &mut describe,
         manifests: Default::default(),
+        bases: Default::default(),
         with_labels: false,
     };
     let root = writer.node(node)?;
@@ -66,6 +67,7 @@ impl Node {
             blocks: BlockWriter::new(&mut out)?,
             describe: &mut describe,
             manifests: Default::default(),
+            bases: Default::default(),
             with_labels: true,
         };
         let (node, mut blocks) = (writer.node(self)?, writer.blocks);
@@ -79,8 +81,10 @@ impl Node {
 struct Writer<'a, 'b> {
     blocks: BlockWriter<'a>,
     describe: &'b mut dyn FnMut(&Arc<Source>) -> Result<Json>,
-    /// Several views may share one manifest, which is written once.
+    /// A manifest that several arrays share is written once.
     manifests: foldhash::HashMap<usize, (Manifest, Json)>,
+    /// And so is the array that several views are cut from.
+    bases: foldhash::HashMap<usize, (Array, Json)>,
     /// Whether each node keeps its file's name and its bound on threads, which only this user's processes need.
     with_labels: bool,
 }
@@ -133,8 +137,7 @@ impl Writer<'_, '_> {
                 }
             }
             Layout::View { base, selection } => {
-                let base = self.array(base)?;
-                let base = self.blocks.document(&base)?.to_json();
+                let base = self.base(base)?;
                 let axes =
                     selection.factors.iter().filter(|factor| factor.dims > 0 || !factor.axes().is_empty());
                 document.set(
@@ -155,6 +158,16 @@ impl Writer<'_, '_> {
         Ok(document)
     }
 
+    fn base(&mut self, array: &Array) -> Result<Json> {
+        if let Some((_, pointer)) = self.bases.get(&array.address()) {
+            return Ok(pointer.clone());
+        }
+        let document = self.array(array)?;
+        let pointer = self.blocks.document(&document)?.to_json();
+        self.bases.insert(array.address(), (array.clone(), pointer.clone()));
+        Ok(pointer)
+    }
+
     fn manifest(&mut self, manifest: &Manifest) -> Result<Json> {
         if let Some((_, description)) = self.manifests.get(&manifest.address()) {
             return Ok(description.clone());
@@ -171,8 +184,9 @@ fn describe_factor(factor: &Factor) -> Json {
         (Some(&axis), _) if factor.dims == 0 => object! { "axis" => axis, "index" => factor.index_at(0) },
         (Some(&axis), Picks::Points(points)) => object! { "axis" => axis, "indices" => points.coords() },
         (Some(&axis), Picks::Span(span)) => {
+            let start = if span.count == 0 { 0 } else { span.index_at(0) };
             let step = if span.backwards { -(span.step as i64) } else { span.step as i64 };
-            object! { "axis" => axis, "start" => span.index_at(0), "step" => step, "count" => span.count }
+            object! { "axis" => axis, "start" => start, "step" => step, "count" => span.count }
         }
     }
 }

@@ -39,7 +39,7 @@ pub(crate) fn write(export: &Export, locations: &mut Locations, folder: &Path) -
         );
         fs::create_dir_all(folder.join(prefix)).map_err(write_failed)?;
         write_array(manifest, record_size, locations, &folder.join(prefix))
-            .map_err(|error| error.at(prefix))?;
+            .map_err(|error| error.at(format_args!("array {:?}", prefix.trim_end_matches('/'))))?;
     }
     let metadata = object! { "metadata" => export.documents.iter().cloned().collect::<Object>(), "record_size" => record_size };
     write_durably(&folder.join(".zmetadata"), metadata.to_string().as_bytes())
@@ -76,7 +76,11 @@ fn write_array(
         let row = rows.offsets.len() - 1;
         match reference {
             Reference::Virtual { source, range } => {
-                ensure!(range != Some(0..0), Format, "Kerchunk Parquet would read an empty reference as a whole file. Save it as a .zw index instead");
+                ensure!(
+                    range.as_ref().is_none_or(|range| !range.is_empty()),
+                    Format,
+                    "Kerchunk Parquet takes an empty reference for a whole file. Save it as a .zw index instead"
+                );
                 let path = match last.take().filter(|(known, _)| Arc::ptr_eq(known, &source)) {
                     Some((_, path)) => path,
                     None => Bytes::from(locations.written(&source)?.to_string()).into(),
@@ -118,6 +122,9 @@ impl Rows {
         let properties = WriterProperties::builder()
             .set_compression(Compression::ZSTD(ZstdLevel::default()))
             .set_statistics_enabled(EnabledStatistics::None)
+            // Without a count of nulls, fastparquet reads integers as floats.
+            .set_column_statistics_enabled("offset".into(), EnabledStatistics::Chunk)
+            .set_column_statistics_enabled("size".into(), EnabledStatistics::Chunk)
             .set_dictionary_enabled(false)
             .set_column_dictionary_enabled("path".into(), !self.paths.is_empty())
             // fastparquet misreads a column that changes its encoding midway.

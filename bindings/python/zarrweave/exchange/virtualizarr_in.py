@@ -1,0 +1,103 @@
+"""References from VirtualiZarr's datasets and trees, whose variables either wrap a manifest or are loaded."""
+
+import base64
+from collections.abc import Hashable, Mapping
+from typing import TYPE_CHECKING, Any, Unpack
+
+from .. import options as _options
+from ..array import Array
+from ..errors import FormatError
+from ..group import Group
+from ..metadata import zarr_document
+from ..options import Options
+from ..references import Table
+from .stored import child_path, new_array
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+# A virtual variable is undecoded, so wherever it keeps these, they describe its stored values.
+_CF_ENCODING = ("_FillValue", "missing_value", "scale_factor", "add_offset", "_Unsigned", "units", "calendar")
+
+
+def from_virtualizarr(dataset: "xr.Dataset | xr.DataTree", **options: Unpack[Options]) -> Group:
+    """The references of a virtual dataset or tree. Each loaded variable becomes one inline chunk.
+
+    The references' folder, for the access rule, is the working directory. The options are those of `open`.
+    """
+    import xarray as xr
+
+    if not isinstance(dataset, xr.Dataset | xr.DataTree):
+        raise TypeError(f"expected a Dataset or DataTree, not {type(dataset).__name__}")
+    return _group_from(dataset, "", options)
+
+
+def _group_from(node: "xr.Dataset | xr.DataTree", path: str, options: Options) -> Group:
+    import xarray as xr
+    from virtualizarr.manifests import ManifestArray
+
+    from .loaded import encoded
+
+    dataset = node.to_dataset(inherit=False) if isinstance(node, xr.DataTree) else node
+    variables, attrs = xr.conventions.encode_dataset_coordinates(dataset)
+    members: dict[str, Array | Group] = {}
+    for variable in variables.values():
+        _pin_units_of_bounds(variable, variables)
+    for name, variable in variables.items():
+        inner = child_path(path, str(name))
+        if isinstance(variable.data, ManifestArray):
+            members[str(name)] = _from_virtual(variable, inner, options)
+        else:
+            members[str(name)] = _from_loaded(encoded(variable, inner), inner, options)
+    for name, child in node.children.items() if isinstance(node, xr.DataTree) else ():
+        members[name] = _group_from(child, child_path(path, name), options)
+    return Group(members, _plain(attrs))
+
+
+def _pin_units_of_bounds(time: "xr.Variable[Any]", variables: Mapping[Hashable, "xr.Variable[Any]"]) -> None:
+    """Undecoded bounds count in the units that their coordinate had, which encoding it may change."""
+    bounds = variables.get(time.attrs.get("bounds", time.encoding.get("bounds")))
+    if bounds is not None and bounds.dtype.kind in "iuf" and "units" in time.encoding:
+        inherited = {name: time.encoding[name] for name in ("units", "calendar") if name in time.encoding}
+        bounds.attrs = inherited | bounds.attrs
+
+
+def _plain(attrs: Mapping[Any, Any]) -> dict[str, Any]:
+    return {str(name): value.decode() if isinstance(value, bytes) else value for name, value in attrs.items()}
+
+
+def _from_virtual(variable: "xr.Variable[Any]", path: str, options: Options) -> Array:
+    from .loaded import numpy_name
+
+    theirs, dtype = variable.data.manifest, variable.dtype
+    document = zarr_document(variable.data.metadata)
+    encoding = {
+        name: variable.encoding[name] for name in _CF_ENCODING if variable.encoding.get(name) is not None
+    }
+    attrs = _plain(document.get("attributes", {}) | encoding | variable.attrs)
+    if dtype.kind == "S" and len(marker := attrs.get("_FillValue") or "") > dtype.itemsize:
+        attrs["_FillValue"] = base64.b64decode(marker).decode()
+    if dtype.names and dtype != dtype.newbyteorder("<"):
+        # Zarr v3's spelling of a record has no place for the byte order of each field.
+        document["data_type"] = numpy_name(dtype)
+        document["codecs"] = ["bytes" if codec["name"] == "bytes" else codec for codec in document["codecs"]]
+    try:
+        # VirtualiZarr has no public way out that does not loop over the chunks.
+        table = Table.from_arrays(theirs._paths, theirs._offsets, theirs._lengths, theirs._inlined)
+        table.locations = [
+            url[len("file://") :] if url.startswith("file:///") else url for url in table.locations
+        ]
+        described = {"attributes": attrs, "dimension_names": list(map(str, variable.dims))}
+        return new_array(table.to_manifest(_options.encode(options)), document | described, path, options)
+    except FormatError as error:
+        raise FormatError(f'variable "{path}": {error}') from None
+
+
+def _from_loaded(variable: "xr.Variable[Any]", path: str, options: Options) -> Array:
+    from .loaded import as_chunk
+
+    data, document = as_chunk(variable.values, path)
+    grid_shape = [min(1, length) for length in variable.shape]
+    table = Table.from_entries({(0,) * variable.ndim: data} if variable.size else {}, grid_shape)
+    described = {"attributes": _plain(variable.attrs), "dimension_names": list(map(str, variable.dims))}
+    return new_array(table.to_manifest(_options.encode(options)), {**document, **described}, path, options)
