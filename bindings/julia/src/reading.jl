@@ -1,0 +1,120 @@
+# Reading values. Base's generic code would read one element at a time, so each common way in is given one read.
+
+"Iteration and whole-array reductions hold about this many elements at a time."
+const SLAB_LENGTH = 2^25
+
+function readbytes!(out::Ptr{Cvoid}, len::Int, node::Handle, picked::Handle)
+    interruptibly() do progress
+        @check zw_array_read_selection(
+            node::Ptr{Cvoid}, picked::Ptr{Cvoid}, out::Ptr{Cvoid}, len::Csize_t, progress::Ref{CProgress},
+        )
+    end
+end
+
+function readstrings(node::Handle, picked::Handle)
+    GC.@preserve picked interruptibly() do progress
+        strings(@make zw_strings_free zw_array_read_strings(
+            node::Ptr{Cvoid}, picked.pointer::Ref{Ptr{Cvoid}}, 1::Csize_t, progress::Ref{CProgress},
+        ))
+    end
+end
+
+function readinto!(out::Array{T}, a::ZWArray{T}, indices::Vector{Any}) where {T}
+    isempty(out) && return out
+    source, covering = conform(a, indices)
+    node, picked = source.node::Handle, selection(collect(Int, size(source))::Vector{Int}, covering)
+    if isbitstype(T)
+        GC.@preserve out readbytes!(Ptr{Cvoid}(pointer(out)), sizeof(out), node, picked)
+    elseif a.element.size == 0
+        map!(T, out, readstrings(node, picked))
+    else
+        bytes = Matrix{UInt8}(undef, a.element.size, length(out))
+        GC.@preserve bytes readbytes!(Ptr{Cvoid}(pointer(bytes)), sizeof(bytes), node, picked)
+        map!(column -> decode(a.element, column), out, eachcol(bytes))
+    end
+    finalize(picked)
+    out
+end
+
+function resolve(a::ZWArray, I)
+    indices = to_indices(a, I)
+    checkbounds(a, indices...)
+    map(listed, indices)
+end
+
+outputsize(::Tuple{}) = ()
+outputsize(indices::Tuple) = (size(first(indices))..., outputsize(Base.tail(indices))...)
+
+function Base.getindex(a::ZWArray{T}, I...) where {T}
+    indices = resolve(a, I)
+    out = readinto!(Array{T}(undef, outputsize(indices)), a, Any[indices...])
+    indices isa Tuple{Vararg{Integer}} ? out[] : out
+end
+
+"""
+    read!(a::ZWArray, out::Array, indices...)
+
+Reads `a[indices...]`, or all of `a`, into `out`, which has that size and element type.
+"""
+function Base.read!(a::ZWArray{T}, out::Array{T}, I...) where {T}
+    indices = isempty(I) ? axes(a) : resolve(a, I)
+    needed = outputsize(indices)
+    size(out) == needed || throw(DimensionMismatch("the selection has size $needed, but `out` has $(size(out))"))
+    readinto!(out, a, Any[indices...])
+end
+
+# A slice is a ZWArray again, which can be joined. Points and reshaping indices give Base's SubArray.
+function Base.view(a::ZWArray{T,N}, I...) where {T,N}
+    indices = resolve(a, I)
+    indices isa NTuple{N,AxisIndex} ? lazily(a, Any[indices...]) : invoke(view, Tuple{AbstractArray,Vararg}, a, I...)
+end
+
+const Reshaped = Base.ReshapedArray{<:Any,<:Any,<:ZWArray}
+const Lazy = Union{ZWArray,Reshaped,SubArray{<:Any,<:Any,<:Union{ZWArray,Reshaped}}}
+
+Base.collect(a::ZWArray{T}) where {T} = read!(a, Array{T}(undef, size(a)))
+Base.collect(r::Reshaped) = reshape(collect(parent(r)), size(r))
+
+function Base.collect(v::SubArray{T,<:Any,<:Union{ZWArray,Reshaped}}) where {T}
+    whole, indices, out = parent(v), parentindices(v), Array{T}(undef, size(v))
+    whole isa ZWArray ? read!(whole, out, indices...) : read!(parent(whole), out, LinearIndices(whole)[indices...])
+end
+
+Base.Array{T,N}(a::ZWArray{<:Any,N}) where {T,N} = convert(Array{T,N}, collect(a))
+Base.copy(a::ZWArray) = collect(a)
+Base.copyto!(out::Array, a::Lazy) = copyto!(out, collect(a))
+Base.Broadcast.broadcastable(a::Lazy) = collect(a)
+
+for f in (:cumsum, :findall, :findmax, :findmin, :permutedims, :reverse, :sort, :vec)
+    @eval Base.$f(a::ZWArray; options...) = $f(collect(a); options...)
+end
+for f in (:findall, :findmax, :findmin)
+    @eval Base.$f(test::Function, a::ZWArray; options...) = $f(test, collect(a); options...)
+end
+Base.findall(test::Base.Fix2{typeof(in)}, a::ZWArray) = findall(test, collect(a))
+Base.permutedims(a::ZWArray, order) = permutedims(collect(a), order)
+
+"The ranges of the last dimension that cut an array into slabs."
+function slabs(a::Lazy)
+    n = size(a, max(ndims(a), 1))
+    thickness = isempty(a) ? 1 : max(1, SLAB_LENGTH ÷ (length(a) ÷ n))
+    [start:min(start + thickness - 1, n) for start in 1:thickness:n]
+end
+
+readslab(a::Lazy, range) = vec(collect(length(a) <= SLAB_LENGTH ? a : selectdim(a, ndims(a), range)))
+
+Base.iterate(a::Lazy) = isempty(a) ? nothing : iterate(a, (eltype(a)[], 1, slabs(a), 1))
+
+@inline function Base.iterate(a::Lazy, (values, i, ranges, next)::Tuple{Vector,Int,Vector,Int})
+    if i > length(values)
+        next > length(ranges) && return nothing
+        values, i, next = readslab(a, ranges[next])::typeof(values), 1, next + 1
+    end
+    values[i], (values, i + 1, ranges, next)
+end
+
+function Base.mapreduce(f, op, a::Lazy; dims=:, options...)
+    dims isa Colon && !isempty(a) || return mapreduce(f, op, collect(a); dims, options...)
+    isempty(options) || return mapfoldl(f, op, a; options...)
+    mapfoldl(range -> mapreduce(f, op, readslab(a, range)), op, slabs(a))
+end
