@@ -19,11 +19,11 @@ pub const INFLATION_RATIO: u64 = 500;
 /// References made by the `gen` entries of one reference file.
 pub const GENERATED_REFERENCES: u64 = 50_000_000;
 /// Evaluation steps that the `gen` entries of one reference file may take in all.
-pub(crate) const GENERATION_STEPS: u64 = 2_000_000_000;
+pub const GENERATION_STEPS: u64 = 2_000_000_000;
 /// Bytes of distinct locations that templates may make, beyond [`RENDERED_BYTES_EACH`] for each.
-pub(crate) const FREE_RENDERED_BYTES: u64 = 64 << 20;
+pub const FREE_RENDERED_BYTES: u64 = 64 << 20;
 /// The average length of a rendered location that is always allowed.
-pub(crate) const RENDERED_BYTES_EACH: u64 = 1 << 10;
+pub const RENDERED_BYTES_EACH: u64 = 1 << 10;
 /// Evaluation steps in one rendering of a template. Each term is a step, and so are 64 bytes of text.
 pub const TEMPLATE_STEPS: u32 = 1_000;
 /// Bytes in one template, before or after rendering.

@@ -38,11 +38,14 @@ impl Network {
         )]
         let _ = rustls::crypto::ring::default_provider().install_default();
         let connections = CONNECTIONS.min(super::local::descriptor_share());
-        let client = reqwest::Client::builder()
-            .redirect(reqwest::redirect::Policy::none())
-            .pool_max_idle_per_host(connections)
-            .user_agent(concat!("zarrweave/", env!("CARGO_PKG_VERSION")))
-            .build()?;
+        let builder = || {
+            reqwest::Client::builder()
+                .redirect(reqwest::redirect::Policy::none())
+                .pool_max_idle_per_host(connections)
+                .user_agent(concat!("zarrweave/", env!("CARGO_PKG_VERSION")))
+        };
+        // A system without certificates trusts no server, and can still speak plain HTTP.
+        let client = builder().build().or_else(|_| builder().tls_certs_only([]).build())?;
         let threads = std::thread::available_parallelism().map_or(1, |cores| cores.get().div_ceil(4).min(8));
         let mut runtime = tokio::runtime::Builder::new_multi_thread();
         let runtime = runtime.worker_threads(threads).thread_name("zarrweave-net").enable_all().build()?;
