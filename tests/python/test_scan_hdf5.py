@@ -16,6 +16,9 @@ from numpy.testing import assert_array_equal
 
 import zarrweave as zw
 
+# Once netCDF4 is imported, h5py would find its plug-ins, which are built for another HDF5.
+hdf5plugin.register(force=True)
+
 FILTERS = {
     "none": {},
     "gzip": {"compression": "gzip"},
@@ -222,6 +225,17 @@ def add_virtual(file):
     file.create_virtual_dataset("bad", layout)
 
 
+def add_lost_dimension(file):
+    file["bad"], file["x"] = [1], [2]
+    file["bad"].dims[0].attach_scale(file["x"])
+    del file["x"]
+
+
+def add_odd_attribute(file):
+    file["bad"] = [1]
+    h5py.h5a.create(file["bad"].id, b"when", h5py.h5t.UNIX_D32LE, h5py.h5s.create_simple((1,)))
+
+
 def linking(target):
     return lambda file: file.__setitem__("bad", target or file["/"])
 
@@ -234,6 +248,8 @@ def creating(*shape, **settings):
     ("add", "reason"),
     [
         (add_virtual, "virtual layout"),
+        (add_lost_dimension, "dimensions is damaged"),
+        (add_odd_attribute, "attribute 'when'"),
         (creating((3,), "i4", external=[("raw.bin", 0, 12)]), "external layout"),
         (creating((64,), "i4", **hdf5plugin.Bitshuffle()), "filter 32008"),
         (creating((64,), "i4", scaleoffset=0), r"filter 6 \(scaleoffset"),

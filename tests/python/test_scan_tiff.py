@@ -118,6 +118,23 @@ def test_overviews_and_further_images_are_groups():
     assert (root["overview_1/x"][:2].tolist(), root["epsg"][()]) == ([110, 130], 32633)
 
 
+def test_a_mosaic_joins_the_overviews_too():
+    for column in (1, 0):
+        with tifffile.TiffWriter(f"{column}.tif") as file:
+            file.write(np.full((32, 32), column, "u1"), extratags=geotags(left=320 * column), metadata=None)
+            file.write(np.full((16, 16), column + 5, "u1"), subfiletype=1, metadata=None)
+    overview = zw.scan(["1.tif", "0.tif"], concat=["y", "x"])["overview_1"]
+    assert overview["data"][0].tolist() == [5] * 16 + [6] * 16
+    assert overview["x"][...].tolist() == list(range(10, 640, 20))
+
+
+def test_a_last_strip_with_padding_is_an_error():
+    strips = (zlib.compress(bytes(3 * 4)) for _ in range(3))
+    tifffile.imwrite("a.tif", strips, shape=(10, 3), dtype="u1", rowsperstrip=4, compression="zlib")
+    with pytest.raises(zw.ChunkError):
+        zw.scan("a.tif")["data"][9]
+
+
 def test_a_tie_point_may_be_a_pixels_centre():
     check(np.zeros((2, 2), "u1"), extratags=geotags(raster=2))
     assert zw.scan("a.tif")["x"][...].tolist() == [100, 110]

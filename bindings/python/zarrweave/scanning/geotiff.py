@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from .contents import Stored
 from .source import SourceFile, inlined
 
+_GEOGRAPHIC = 2
 _PIXEL_IS_POINT = 2
 _USER_DEFINED = 32767
 _PACKING = {"scale": ("scale_factor", 1.0), "offset": ("add_offset", 0.0)}
@@ -76,7 +77,8 @@ class Georeference:
             return
         if is_rotated:
             yield variable("transform", ("model_axis", "pixel_axis"), matrix)
-        code = self._keys.get("ProjectedCSTypeGeoKey") or self._keys.get("GeographicTypeGeoKey")
+        is_geographic = self._keys.get("GTModelTypeGeoKey") == _GEOGRAPHIC
+        code = self._keys.get("GeographicTypeGeoKey" if is_geographic else "ProjectedCSTypeGeoKey")
         if code and code != _USER_DEFINED:
             yield variable("epsg", (), np.int32(code))
         yield from (variable(name, ("band",), values) for name, values in self._by_band.items())

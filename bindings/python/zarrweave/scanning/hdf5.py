@@ -8,7 +8,7 @@ from typing import Any
 
 from h5py import File, h5, h5d, h5f, h5fd, h5g, h5l, h5o, h5p, h5r, h5s
 
-from .contents import Contents, Stored, decode_text
+from .contents import Contents, Stored, Unsupported, decode_text
 from .hdf5_attributes import attribute_names, read_attribute, read_attributes, read_dimension_list
 from .hdf5_storage import build_array
 from .source import SourceFile
@@ -20,11 +20,14 @@ _NOT_A_COORDINATE = "_nc4_non_coord_"
 
 
 class _DataSet:
-    def __init__(self, group: str, name: str, dataset: Any, shape: tuple[int, ...]) -> None:
+    def __init__(self, group: str, name: str, dataset: Any) -> None:
+        if (shape := dataset.shape) is None:
+            raise Unsupported("it has a null data space")
         self.group, self.name, self.id, self.shape = group, name, dataset, shape
         self.creation = dataset.get_create_plist()
         self.attribute_names = attribute_names(dataset, self.creation)
         self.attrs = read_attributes(dataset, self.attribute_names)
+        self.attached = _attached(dataset) if b"DIMENSION_LIST" in self.attribute_names else []
         self.is_scale, self.is_variable = False, True
         if shape and str(self.attrs.get("CLASS")) == "DIMENSION_SCALE":
             del self.attrs["CLASS"]
@@ -37,6 +40,15 @@ class _DataSet:
     @property
     def is_unlimited(self) -> bool:
         return bool(self.id.get_space().get_simple_extent_dims(True)[0] == h5s.UNLIMITED)
+
+
+def _attached(dataset: Any) -> list[Any]:
+    """The data set that is attached to each axis as its scale, or None. Of several, NetCDF takes the last."""
+    try:
+        axes = read_dimension_list(dataset)
+        return [h5r.dereference(scales[-1], dataset) if len(scales) else None for scales in axes]
+    except (KeyError, ValueError, TypeError, OSError):
+        raise Unsupported("its list of dimensions is damaged") from None
 
 
 @contextmanager
@@ -72,10 +84,10 @@ def _walk(group: Any, path: str, above: tuple[Any, ...], contents: Contents, fou
             else:
                 _walk(member, below, (*above, group), contents, found)
         elif isinstance(member, h5d.DatasetID):
-            if (shape := member.shape) is None:
-                contents.variables.append(Stored.refused(below, "it has a null data space"))
-            else:
-                found.append(_DataSet(path, name, member, shape))
+            try:
+                found.append(_DataSet(path, name, member))
+            except Unsupported as reason:
+                contents.variables.append(Stored.refused(below, str(reason)))
 
 
 def _follow(group: Any, name: bytes, kind: int) -> Any:
@@ -116,16 +128,12 @@ class _PhonyDimensions(dict[tuple[str, int, int], str]):
 
 def _scales_of(item: _DataSet, scales: dict[Any, _DataSet]) -> list[_DataSet | None]:
     """The dimension scale of each axis."""
-    found: list[_DataSet | None] = []
+    found = list(map(scales.get, item.attached))
     if item.is_scale:
         found = [item]
         if len(item.shape) > 1 and (numbers := item.bookkeeping(b"_Netcdf4Coordinates")) is not None:
             numbered = {scale.bookkeeping(b"_Netcdf4Dimid"): scale for scale in scales.values()}
             found += map(numbered.get, numbers[1:])
-    elif b"DIMENSION_LIST" in item.attribute_names:
-        # Of several scales on one axis, NetCDF takes the last.
-        for attached in read_dimension_list(item.id):
-            found.append(scales.get(h5r.dereference(attached[-1], item.id)) if len(attached) else None)
     return (found + [None] * len(item.shape))[: len(item.shape)]
 
 

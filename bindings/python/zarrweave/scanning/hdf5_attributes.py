@@ -11,7 +11,7 @@ import numpy as np
 from h5py import Reference, h5, h5a, h5r, h5t
 from numpy.typing import NDArray
 
-from .contents import decode_text
+from .contents import Unsupported, decode_text
 from .hdf5_library import read_simple_attribute
 
 _NEVER_SHOWN = frozenset(
@@ -45,7 +45,10 @@ def read_attribute(owner: Any, name: bytes) -> Any:
     if (simple := read_simple_attribute(owner.id, name)) and (decode := _decoder(simple[0])):
         return decode(simple[1])
     attribute = h5a.open(owner, name)
-    dtype, shape = attribute.dtype, attribute.shape
+    try:
+        dtype, shape = attribute.dtype, attribute.shape
+    except (TypeError, ValueError):
+        raise Unsupported(f"NumPy lacks the type of its attribute {decode_text(name)!r}") from None
     if shape is None:
         return "" if attribute.get_type().get_class() == h5t.STRING else []
     values = np.zeros(shape, dtype)
@@ -70,8 +73,10 @@ def _decoder(encoded_type: bytes) -> Callable[[bytes], Any] | None:
         if stored.get_strpad() == h5t.STR_NULLTERM:
             return lambda data: decode_text(data.partition(b"\0")[0])
         return lambda data: decode_text(data.rstrip(padding))
+    if stored.get_size() not in (1, 2, 4, 8):
+        return None
     dtype = stored.dtype
-    is_numpy = dtype.itemsize <= 8 and stored.equal(h5t.py_create(dtype))
+    is_numpy = stored.equal(h5t.py_create(dtype))
     return (lambda data: np.frombuffer(data, dtype)[0]) if is_numpy else None
 
 

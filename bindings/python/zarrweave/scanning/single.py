@@ -82,7 +82,7 @@ def _blaming(source: SourceFile) -> Iterator[None]:
         ) from None
     except Exception as error:
         source.check_unchanged()
-        raise FormatError(f"{source.name} cannot be scanned: {error or type(error).__name__}") from error
+        raise FormatError(f"{source.name} cannot be scanned: {str(error) or repr(error)}") from error
 
 
 def _free_bounds(variables: list[Stored], replaced: frozenset[str]) -> None:

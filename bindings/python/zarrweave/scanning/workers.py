@@ -57,9 +57,6 @@ class _Worker:
         scope.enter_context(self.process)
         scope.callback(self.process.kill)
 
-    def fileno(self) -> int:
-        return self.connection.fileno()
-
 
 def _cores() -> int:
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
@@ -81,9 +78,9 @@ def scan_all(
             while ready := [worker for worker in pool if worker.connection.poll()]:
                 for worker in ready:
                     yield from _receive(worker, scanner, locations)
-                    while waiting and len(worker.tasks) < min(
-                        _BACKLOG, 1 + len(waiting) // (2 * len(pool) + 2)
-                    ):
+                    # Backlogs shrink towards the end, so that all finish together.
+                    backlog = min(_BACKLOG, 1 + len(waiting) // (2 * len(pool) + 2))
+                    while waiting and len(worker.tasks) < backlog:
                         worker.tasks.append(waiting.popleft())
                         with suppress(ConnectionError):  # Its end is noticed on receiving.
                             worker.connection.send(locations[worker.tasks[-1]])
@@ -101,7 +98,9 @@ def _receive(worker: _Worker, scanner: Scanner, locations: list[str]) -> Iterato
     try:
         reply = worker.connection.recv()
     except (EOFError, ConnectionError):
-        doing = f"on {locations[worker.tasks[0]].partition('?')[0]}" if worker.tasks else "early"
+        # The rest of a URL may hold credentials.
+        names = (os.path.basename(locations[number].partition("?")[0]) for number in worker.tasks)
+        doing = next((f"on {name}" for name in names), "early")
         status = worker.process.wait()
         raise Error(f"a scanning process ended {doing}, with status {status}; workers=1 uses none") from None
     if isinstance(reply, Exception):
