@@ -8,7 +8,8 @@ fn main() {
         Ok("macos") => {
             println!("cargo::rustc-cdylib-link-arg=-Wl,-install_name,@rpath/libzarrweave.{abi}.dylib")
         }
-        _ => println!("cargo::rustc-cdylib-link-arg=-Wl,-soname,libzarrweave.so.{abi}"),
+        // Some dependencies export C symbols of their own. Hiding them this way needs LTO to stay off.
+        _ => println!("cargo::rustc-cdylib-link-arg=-Wl,-soname,libzarrweave.so.{abi},--exclude-libs,ALL"),
     }
     println!("cargo::rerun-if-changed=src/ffi/mod.rs");
 }

@@ -48,7 +48,9 @@ def bare_decode(folder: Path, compressor: Any, out_shape: tuple[int, ...]) -> No
 def codec(name: str, setting: Setting) -> Calls:
     filters, compressor = CODECS[name]
     values = field(setting.rng, ((8 if name in ("bz2", "lzma") else 48) * setting.scale, 420, 660))
-    readers = zarr_folder(setting, values, chunks=(2, 210, 220), zarr_format=2, filters=filters, compressors=compressor)
+    readers = zarr_folder(
+        setting, values, chunks=(2, 210, 220), zarr_format=2, filters=filters, compressors=compressor
+    )
     floor = partial(bare_decode, setting.folder / "data.zarr/a", compressor, values.shape)
     return reading(readers) | ({"floor": floor} if compressor and not filters else {})
 
@@ -58,7 +60,9 @@ def tiff(compression: str, predictor: bool, setting: Setting) -> Calls:
     values = field(setting.rng, (3000 * setting.scale, 3500), "i2") // 8
     tifffile.imwrite(path, values, compression=compression, predictor=predictor, tile=(256, 256))
     root = zw.scan(path)
-    return reading(ours(root, next(iter(root)))) | {"tifffile": lambda: tifffile.imread(path, maxworkers=os.cpu_count())}
+    return reading(ours(root, next(iter(root)))) | {
+        "tifffile": lambda: tifffile.imread(path, maxworkers=os.cpu_count())
+    }
 
 
 for name in CODECS:
@@ -92,7 +96,9 @@ def strings(setting: Setting) -> Calls:
 def records(setting: Setting) -> Calls:
     values = np.zeros(2_000_000 * setting.scale, [("id", ">i4"), ("value", ">f8"), ("flag", "S2")])
     values["value"] = setting.rng.random(len(values))
-    return reading(zarr_folder(setting, values, chunks=(50_000,), zarr_format=2, compressors=None, fill_value=None))
+    return reading(
+        zarr_folder(setting, values, chunks=(50_000,), zarr_format=2, compressors=None, fill_value=None)
+    )
 
 
 @case("strided")
@@ -107,7 +113,10 @@ def strided_uncompressed(setting: Setting) -> Calls:
 
 def pointwise(readers: dict[str, Any], key: Any) -> Calls:
     """xarray takes points in another form, and is left out."""
-    return reading({name: getattr(array, "vindex", array) for name, array in readers.items() if "xarray" not in name}, key)
+    return reading(
+        {name: getattr(array, "vindex", array) for name, array in readers.items() if "xarray" not in name},
+        key,
+    )
 
 
 @case("mask")
@@ -119,19 +128,26 @@ def mask(setting: Setting) -> Calls:
 @case("points")
 def points(setting: Setting) -> Calls:
     readers = cube(setting)
-    return pointwise(readers, tuple(setting.rng.integers(0, n, 200_000 * setting.scale) for n in readers["zarrweave"].shape))
+    return pointwise(
+        readers,
+        tuple(setting.rng.integers(0, n, 200_000 * setting.scale) for n in readers["zarrweave"].shape),
+    )
 
 
 @case("one element")
 def one_element(setting: Setting) -> Calls:
-    return reading(zarr_folder(setting, field(setting.rng, (64, 64)), chunks=(16, 16)), (20, 50), 200 * setting.scale)
+    return reading(
+        zarr_folder(setting, field(setting.rng, (64, 64)), chunks=(16, 16)), (20, 50), 200 * setting.scale
+    )
 
 
 @case("one huge compressed chunk")
 def huge_chunk(setting: Setting) -> Calls:
     values, zstd = field(setting.rng, (40 * setting.scale, 700, 900)), numcodecs.Zstd(1)
     readers = zarr_folder(setting, values, chunks=values.shape, zarr_format=2, compressors=zstd)
-    return reading(readers) | {"floor": partial(bare_decode, setting.folder / "data.zarr/a", zstd, values.shape)}
+    return reading(readers) | {
+        "floor": partial(bare_decode, setting.folder / "data.zarr/a", zstd, values.shape)
+    }
 
 
 @case("cold page cache")
@@ -152,7 +168,9 @@ def cold(setting: Setting) -> Calls:
 def threads(setting: Setting) -> Calls:
     readers, pool = cube(setting, chunks=(1, 50, 65)), ThreadPoolExecutor(16)
     keys = [np.s_[t, 70:160, 100:200] for t in setting.rng.integers(0, 60, 400 * setting.scale).tolist()]
-    return {name: lambda array=array: list(pool.map(array.__getitem__, keys)) for name, array in readers.items()}
+    return {
+        name: lambda array=array: list(pool.map(array.__getitem__, keys)) for name, array in readers.items()
+    }
 
 
 @case("a million tiny chunks")
@@ -165,7 +183,9 @@ def tiny_chunks(setting: Setting) -> Calls:
     source = h5py.File(path, rdcc_nbytes=0)["a"]
     # h5py needs gigabytes to read them in one call, and zarr takes minutes.
     by_bands = lambda: np.concatenate([source[start : start + 40] for start in range(0, len(source), 40)])  # noqa: E731
-    return reading({name: array for name, array in ours(zw.scan(path), "a").items() if "zarr" not in name[9:]}) | {"h5py": by_bands}
+    return reading(
+        {name: array for name, array in ours(zw.scan(path), "a").items() if "zarr" not in name[9:]}
+    ) | {"h5py": by_bands}
 
 
 @case("NetCDF3 record variables")
@@ -175,7 +195,10 @@ def netcdf3(setting: Setting) -> Calls:
     xr.Dataset(variables).to_netcdf(path, format="NETCDF3_64BIT", engine="scipy", unlimited_dims=["time"])
     source = netCDF4.Dataset(path)
     source.set_auto_mask(False)
-    peers = {"netCDF4": source["b"], "xarray scipy": through_xarray(path, "b", engine="scipy", mask_and_scale=False)}
+    peers = {
+        "netCDF4": source["b"],
+        "xarray scipy": through_xarray(path, "b", engine="scipy", mask_and_scale=False),
+    }
     return reading(ours(zw.scan(path), "b") | peers)
 
 
@@ -183,10 +206,16 @@ def netcdf3(setting: Setting) -> Calls:
 def many_files(setting: Setting) -> Calls:
     values, zlib = field(setting.rng, (10_000 * setting.scale, 30, 30)), numcodecs.Zlib(1)
     paths = [setting.folder / f"{n}.bin" for n in range(len(values))]
-    lengths = np.array([path.write_bytes(zlib.encode(frame)) for path, frame in zip(paths, values, strict=True)])
-    manifest = zw.Manifest.from_arrays(np.array(list(map(str, paths)))[:, None, None], 0, lengths[:, None, None], allow=setting.folder)
+    lengths = np.array(
+        [path.write_bytes(zlib.encode(frame)) for path, frame in zip(paths, values, strict=True)]
+    )
+    manifest = zw.Manifest.from_arrays(
+        np.array(list(map(str, paths)))[:, None, None], 0, lengths[:, None, None], allow=setting.folder
+    )
     metadata = {"shape": values.shape, "chunks": (1, 30, 30), "dtype": "<f4", "compressor": zlib.get_config()}
-    zw.Group({"a": zw.Array.from_manifest(manifest, metadata | {"dimension_names": [*"tyx"]})}).save(setting.folder / "refs.json")
+    zw.Group({"a": zw.Array.from_manifest(manifest, metadata | {"dimension_names": [*"tyx"]})}).save(
+        setting.folder / "refs.json"
+    )
     peer = zarr.open_array(fsspec_store(setting.folder / "refs.json"), path="a", mode="r", zarr_format=2)
     return reading(ours(zw.open(setting.folder / "refs.json"), "a") | {"zarr fsspec": peer}, np.s_[:, 4, 5])
 
@@ -195,12 +224,19 @@ def many_files(setting: Setting) -> Calls:
 def converted(setting: Setting) -> Calls:
     paths = [setting.folder / f"{n:03}.nc" for n in range(12 * setting.scale)]
     for n, path in enumerate(paths):
-        packing = {"dtype": "i2", "scale_factor": np.float32(0.01 + n / 1e4), "add_offset": np.float32(n % 7), "_FillValue": -n - 1}
+        packing = {
+            "dtype": "i2",
+            "scale_factor": np.float32(0.01 + n / 1e4),
+            "add_offset": np.float32(n % 7),
+            "_FillValue": -n - 1,
+        }
         data = xr.Dataset({"a": (("time", "y", "x"), field(setting.rng, (28 + n % 4, 180, 300)))})
         data.to_netcdf(path, encoding={"a": packing | {"chunksizes": (10, 90, 100)}})
     files = [xr.open_dataset(path, cache=False)["a"].variable for path in paths]
     peers = {
         "xarray, file by file": Eager(files, lambda parts: np.concatenate([part.values for part in parts])),
-        "xarray open_mfdataset": Eager(xr.open_mfdataset(paths, combine="nested", concat_dim="time")["a"].variable, np.asarray),
+        "xarray open_mfdataset": Eager(
+            xr.open_mfdataset(paths, combine="nested", concat_dim="time")["a"].variable, np.asarray
+        ),
     }
     return reading(ours(zw.scan(paths, concat="time"), "a") | peers, slice(None))

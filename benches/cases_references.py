@@ -24,7 +24,13 @@ ROWS = 500
 def references(setting: Setting, files: int, name: str = "a") -> dict[str, Any]:
     """`files` times 500 references, of which the first file's can be read."""
     np.arange(ROWS * 4, dtype="<f4").tofile(setting.folder / "run-0.bin")
-    metadata = {"zarr_format": 2, "shape": [files, ROWS * 4], "chunks": [1, 4], "dtype": "<f4", "fill_value": None}
+    metadata = {
+        "zarr_format": 2,
+        "shape": [files, ROWS * 4],
+        "chunks": [1, 4],
+        "dtype": "<f4",
+        "fill_value": None,
+    }
     refs: dict[str, Any] = {
         ".zgroup": '{"zarr_format": 2}',
         f"{name}/.zarray": json.dumps(metadata | {"order": "C", "compressor": None, "filters": None}),
@@ -41,7 +47,9 @@ def opening(setting: Setting, document: dict[str, Any], name: str = "a", **optio
     path.write_text(json.dumps({"version": 1} | document))
     return {
         "zarrweave": lambda: zw.open(path)[name][0, 8:12],
-        "fsspec": lambda: zarr.open_array(fsspec_store(path, **options), path=name, mode="r", zarr_format=2)[0, 8:12],
+        "fsspec": lambda: zarr.open_array(fsspec_store(path, **options), path=name, mode="r", zarr_format=2)[
+            0, 8:12
+        ],
     }
 
 
@@ -60,7 +68,9 @@ def sparse(setting: Setting) -> Calls:
 
 @case("open gen")
 def generated(setting: Setting) -> Calls:
-    refs = {key: value for key, value in references(setting, 4 * setting.scale).items() if isinstance(value, str)}
+    refs = {
+        key: value for key, value in references(setting, 4 * setting.scale).items() if isinstance(value, str)
+    }
     generator = {"key": "a/{{t}}.{{x}}", "url": "{{d}}/run-{{t}}.bin", "offset": "{{x * 16}}", "length": "16"}
     generator["dimensions"] = {"t": {"stop": 4 * setting.scale}, "x": {"stop": ROWS}}  # type: ignore[assignment]
     document = {"templates": {"d": str(setting.folder)}, "gen": [generator], "refs": refs}
@@ -70,7 +80,11 @@ def generated(setting: Setting) -> Calls:
 @case("open 10,000 variables")
 def variables(setting: Setting) -> Calls:
     one = list(references(setting, 1, "{}").items())[:8]
-    return opening(setting, {"refs": {key.format(f"v{n}"): value for n in range(10_000 * setting.scale) for key, value in one}}, "v7")
+    return opening(
+        setting,
+        {"refs": {key.format(f"v{n}"): value for n in range(10_000 * setting.scale) for key, value in one}},
+        "v7",
+    )
 
 
 def manifest_arrays(setting: Setting) -> tuple[Any, Any, Any]:
@@ -81,20 +95,29 @@ def manifest_arrays(setting: Setting) -> tuple[Any, Any, Any]:
 
 def write(ending: str, setting: Setting) -> Calls:
     paths, offsets, lengths = manifest_arrays(setting)
-    metadata = zarr.create_array({}, shape=paths.shape, chunks=(1, 1), dtype="f4", dimension_names="tx").metadata
+    metadata = zarr.create_array(
+        {}, shape=paths.shape, chunks=(1, 1), dtype="f4", dimension_names="tx"
+    ).metadata
     root = zw.Group({"a": zw.Array.from_manifest(zw.Manifest.from_arrays(paths, offsets, lengths), metadata)})
     manifest = ChunkManifest.from_arrays(paths=paths, offsets=offsets, lengths=lengths, validate_paths=False)
-    virtual, theirs = xr.Dataset({"a": (("t", "x"), ManifestArray(metadata, manifest))}), setting.folder / "theirs"
+    virtual, theirs = (
+        xr.Dataset({"a": (("t", "x"), ManifestArray(metadata, manifest))}),
+        setting.folder / "theirs",
+    )
 
     def to_icechunk() -> None:
         import icechunk
 
         shutil.rmtree(theirs, ignore_errors=True)
-        session = icechunk.Repository.create(icechunk.local_filesystem_storage(str(theirs))).writable_session("main")
+        session = icechunk.Repository.create(icechunk.local_filesystem_storage(str(theirs))).writable_session(
+            "main"
+        )
         virtual.vz.to_icechunk(session.store, validate_containers=False)
         session.commit("references")
 
-    to_kerchunk = partial(virtual.vz.to_kerchunk, str(theirs), format="json" if ending == "json" else "parquet")
+    to_kerchunk = partial(
+        virtual.vz.to_kerchunk, str(theirs), format="json" if ending == "json" else "parquet"
+    )
     peer = {"Icechunk": to_icechunk} if ending == "zw" else {"VirtualiZarr": to_kerchunk}
     return {"zarrweave": partial(root.save, setting.folder / f"ours.{ending}", overwrite=True)} | peer
 
@@ -110,7 +133,9 @@ def plan_box(setting: Setting) -> Calls:
     grids = zarr_indexing.dimension_grids_from_chunks(chunks, shape)
     return {
         "zarrweave": lambda: grid.plan(key).chunk_coords,
-        "zarr-indexing": lambda: zarr_indexing.plan_chunks(whole[13 : shape[0] - 7, 40::2], grids).partition().chunk_coords(),
+        "zarr-indexing": lambda: (
+            zarr_indexing.plan_chunks(whole[13 : shape[0] - 7, 40::2], grids).partition().chunk_coords()
+        ),
     }
 
 
@@ -118,7 +143,10 @@ def plan_box(setting: Setting) -> Calls:
 def plan_pieces(setting: Setting) -> Calls:
     from zarr.core.indexing import BasicIndexer
 
-    array, key = zarr.create_array({}, shape=(4000 * setting.scale, 3000), chunks=(20, 25), dtype="f4"), np.s_[13:-7, 40::2]
+    array, key = (
+        zarr.create_array({}, shape=(4000 * setting.scale, 3000), chunks=(20, 25), dtype="f4"),
+        np.s_[13:-7, 40::2],
+    )
     grid, theirs = zw.Grid(array), array._async_array._chunk_grid
     return {
         "zarrweave": lambda: len(list(grid.plan(key))),
@@ -132,7 +160,13 @@ def run(*command: str | Path) -> None:
 
 @case("import")
 def importing(setting: Setting) -> Calls:
-    modules = {"zarrweave": "zarrweave", "floor": "numpy", "h5py": "h5py", "zarr": "zarr", "TensorStore": "tensorstore"}
+    modules = {
+        "zarrweave": "zarrweave",
+        "floor": "numpy",
+        "h5py": "h5py",
+        "zarr": "zarr",
+        "TensorStore": "tensorstore",
+    }
     return {name: partial(run, sys.executable, "-c", f"import {module}") for name, module in modules.items()}
 
 

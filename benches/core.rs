@@ -6,8 +6,8 @@ use std::hint::black_box;
 
 use criterion::{Criterion, Throughput, criterion_group, criterion_main};
 use zarrweave::{
-    Array, Axis, Grid, Index, Indexing, Join, Json, Manifest, Node, Options, Reference, Selection, concat, index,
-    open_references,
+    Array, Axis, Grid, Index, Indexing, Join, Json, Manifest, Node, Options, Reference, Selection, concat,
+    index, open_references,
 };
 
 /// An array of `count` equal inline chunks, each of `len` values stored as `stored`.
@@ -28,13 +28,17 @@ fn scattered(count: u64, below: u64) -> impl Iterator<Item = u64> {
 fn reads(c: &mut Criterion) {
     let bytes: Vec<u8> = scattered(1 << 18, 16).map(|n| n as u8).collect();
     let plain = |dtype, filters| repeated(&bytes, 1 << 16, 64, dtype, filters, "");
-    let packed = |scale| repeated(&bytes, 1 << 17, 16, "<i2", "", &format!(r#""scale_factor": {scale}"#)).into();
+    let packed =
+        |scale| repeated(&bytes, 1 << 17, 16, "<i2", "", &format!(r#""scale_factor": {scale}"#)).into();
     let arrays = [
         ("uncompressed", plain("<f4", "")),
         ("big-endian", plain(">f4", "")),
         ("shuffle", plain("<f4", r#"{"id": "shuffle", "elementsize": 4}"#)),
         ("delta", plain("<i4", r#"{"id": "delta", "dtype": "<i4"}"#)),
-        ("zstd", repeated(&zstd::encode_all(&bytes[..], 1).unwrap(), 1 << 16, 64, "<f4", r#"{"id": "zstd"}"#, "")),
+        (
+            "zstd",
+            repeated(&zstd::encode_all(&bytes[..], 1).unwrap(), 1 << 16, 64, "<f4", r#"{"id": "zstd"}"#, ""),
+        ),
         ("unpacked", concat(&[packed(2), packed(3)], &Join::axis(0)).unwrap().into_array().unwrap()),
         ("tiny chunks", repeated(&bytes[..16], 4, 100_000, "<f4", "", "")),
     ];

@@ -58,5 +58,7 @@ def race(calls: Calls, seconds: float) -> dict[str, float]:
 
 def best_peer(times: dict[str, float], interface: str = "") -> str | None:
     """The fastest peer of any kind, or behind one interface."""
-    peers = (name for name in times if not name.startswith(("zarrweave", "floor")) and name.startswith(interface))
+    peers = (
+        name for name in times if not name.startswith(("zarrweave", "floor")) and name.startswith(interface)
+    )
     return min(peers, key=times.__getitem__, default=None)

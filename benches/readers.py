@@ -43,7 +43,9 @@ def through_xarray(source: Any, name: str, **options: Any) -> Eager:
 
 def fsspec_store(references: Path, **options: Any) -> Any:
     options |= {"remote_protocol": "file", "asynchronous": True, "skip_instance_cache": True}
-    return zarr.storage.FsspecStore(fsspec.filesystem("reference", fo=str(references), **options), read_only=True)
+    return zarr.storage.FsspecStore(
+        fsspec.filesystem("reference", fo=str(references), **options), read_only=True
+    )
 
 
 def ours(root: Any, name: str, store: Any = None) -> dict[str, Any]:
@@ -64,10 +66,16 @@ def zarr_folder(setting: Setting, values: Any, **options: Any) -> dict[str, Any]
     if not setting.with_peers:
         return readers
     for label, pipeline in PIPELINES.items():
+        if "zarrs" in label and (not values.dtype.isnative or options.get("order") == "F"):
+            continue  # It refuses those.
         with zarr.config.set({"codec_pipeline.path": pipeline}):
             readers[label] = zarr.open_array(path, path="a", mode="r")
     readers["xarray"] = through_xarray(path, "a", engine="zarr", consolidated=False, mask_and_scale=False)
-    spec = {"driver": "zarr" if is_v2 else "zarr3", "kvstore": f"file://{path}/a/", "recheck_cached_data": False}
+    spec = {
+        "driver": "zarr" if is_v2 else "zarr3",
+        "kvstore": f"file://{path}/a/",
+        "recheck_cached_data": False,
+    }
     with suppress(ValueError):  # It lacks some types and codecs.
         readers["TensorStore"] = Eager(tensorstore.open(spec).result(), lambda lazy: lazy.read().result())
     return readers

@@ -28,13 +28,22 @@ def row(name: str, times: dict[str, float]) -> list[str]:
     own, peer = times["zarrweave"], best_peer(times) or "zarrweave"
     ratios = [ratio(times, interface) for interface in ("", *INTERFACES)]
     floor = f"{own / times['floor']:.2f}" if "floor" in times else ""
-    return [name, f"{own * 1e3:,.1f}", peer, f"{times[peer] * 1e3:,.1f}", *(f"{r:.1f}" if r else "" for r in ratios), floor]
+    return [
+        name,
+        f"{own * 1e3:,.1f}",
+        peer,
+        f"{times[peer] * 1e3:,.1f}",
+        *(f"{r:.1f}" if r else "" for r in ratios),
+        floor,
+    ]
 
 
 def draw(results: dict[str, dict[str, float]], path: Path) -> None:
     import matplotlib.pyplot as plt
 
-    ratios = dict(sorted(((name, ratio(times) or 1) for name, times in results.items()), key=lambda item: item[1]))
+    ratios = dict(
+        sorted(((name, ratio(times) or 1) for name, times in results.items()), key=lambda item: item[1])
+    )
     plt.rcParams["svg.fonttype"] = "none"
     figure, axes = plt.subplots(figsize=(7, 0.22 * len(ratios) + 0.8), layout="constrained")
     bars = axes.barh(list(ratios), [value - 1 for value in ratios.values()], left=1, color="#3b6ea5")
@@ -56,7 +65,17 @@ def main() -> None:
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
 
-    heads = ["Case", "ms", "Best peer", "ms", "Native", "zarr", "xarray", "Over floor", *["At 10x"] * arguments.growth]
+    heads = [
+        "Case",
+        "ms",
+        "Best peer",
+        "ms",
+        "Native",
+        "zarr",
+        "xarray",
+        "Over floor",
+        *["At 10x"] * arguments.growth,
+    ]
     print("|", " | ".join(heads), "|\n" + "|---" * len(heads) + "|")
     results = {}
     for name in arguments.cases or CASES:

@@ -491,6 +491,10 @@ typedef struct zw_piece {
    */
   size_t range_count;
   /**
+   * From zw_grid_plan: bit `i` is set if all that the chunk has along axis `i` is taken.
+   */
+  uint32_t complete_axes;
+  /**
    * In a batch, the next selection's piece of the same chunk, or NULL.
    */
   const struct zw_piece *next;
@@ -1137,6 +1141,15 @@ enum zw_status zw_node_stamped(const struct zw_node *node, struct zw_node **out,
 void zw_buffer_free(struct zw_buffer *buffer);
 
 /**
+ * Copies the items to `dst` as `count` fields of `width` bytes each, padded with zeros. None may be longer.
+ */
+enum zw_status zw_strings_pad(const struct zw_strings *strings,
+                              size_t width,
+                              void *dst,
+                              size_t dst_len,
+                              struct zw_error **err);
+
+/**
  * Releases a list of strings.
  */
 void zw_strings_free(struct zw_strings *strings);
@@ -1187,6 +1200,16 @@ enum zw_status zw_plan_coords(const struct zw_plan *plan,
                               uint64_t *coords,
                               size_t len,
                               struct zw_error **err);
+
+/**
+ * For a grid's plan of one selection, writes how many chunks it touches along each axis, as zw_array_shape does.
+ * The pieces are every combination of those, in C order. If index arrays pick points, they are not, and `*ndim` is 0.
+ */
+enum zw_status zw_plan_shape(const struct zw_plan *plan,
+                             uint64_t *shape,
+                             size_t capacity,
+                             size_t *ndim,
+                             struct zw_error **err);
 
 /**
  * What is taken from the `n`th chunk or part. Release it, with those that it links to, by zw_piece_free.
@@ -1345,6 +1368,11 @@ enum zw_status zw_source_read(const struct zw_source *source,
                               void *dst,
                               size_t len,
                               struct zw_error **err);
+
+/**
+ * `location` as it may be shown: without a user, password or query.
+ */
+enum zw_status zw_redact(const char *location, struct zw_buffer **out, struct zw_error **err);
 
 /**
  * The names in a local folder or below an object store prefix. Those of folders end in a slash.

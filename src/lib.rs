@@ -61,6 +61,10 @@ mod store;
 
 mod ffi;
 
+#[cfg(doctest)]
+#[doc = include_str!("../docs/rust.md")]
+struct Manual;
+
 pub use array::{Array, ArrayPlan, ChunkRead, ConcatIndex, Group, Node};
 pub use check::Report;
 pub use combine::{Join, Order, Tiles, block, combine, concat, stack};

@@ -7,8 +7,8 @@ use ndarray::{Array2, Axis, s};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use zarrweave::{
-    Array, ErrorKind, Group, Index, Join, Json, Manifest, Node, Options, Progress, Reference, SaveOptions, Selection,
-    concat, index, open,
+    Array, ErrorKind, Group, Index, Join, Json, Manifest, Node, Options, Progress, Reference, SaveOptions,
+    Selection, concat, index, open,
 };
 
 /// `values` as inline chunks, padded with -1.
@@ -16,7 +16,8 @@ fn stored(values: &Array2<i32>, [rows, columns]: [usize; 2], big_endian: bool) -
     let grid = [values.nrows().div_ceil(rows), values.ncols().div_ceil(columns)];
     let chunks = ndarray::indices(grid).into_iter().map(|(y, x)| {
         let elements = ndarray::indices([rows, columns]).into_iter();
-        let elements = elements.map(|(i, j)| values.get([y * rows + i, x * columns + j]).copied().unwrap_or(-1));
+        let elements =
+            elements.map(|(i, j)| values.get([y * rows + i, x * columns + j]).copied().unwrap_or(-1));
         let bytes = elements.flat_map(if big_endian { i32::to_be_bytes } else { i32::to_le_bytes });
         ([y as u64, x as u64], Reference::Inline(bytes.collect()))
     });
@@ -68,7 +69,10 @@ fn mistakes_have_their_own_kinds() {
     let array = stored(&counting(5, 0), [2, 3], false);
     assert_eq!(array.read::<f32>(&[]).unwrap_err().kind(), ErrorKind::Argument);
     assert_eq!(array.read::<i32>(&index![5]).unwrap_err().kind(), ErrorKind::Index);
-    assert_eq!(array.read_selection::<i32>(&Selection::all(&[5, 8]).unwrap()).unwrap_err().kind(), ErrorKind::Index);
+    assert_eq!(
+        array.read_selection::<i32>(&Selection::all(&[5, 8]).unwrap()).unwrap_err().kind(),
+        ErrorKind::Index
+    );
     assert_eq!(open("/absent/all.zw", &Options::default()).unwrap_err().kind(), ErrorKind::NotFound);
 
     let (all, mut stop) = (Selection::all(array.shape()).unwrap(), |_, _| ControlFlow::Break(()));

@@ -157,14 +157,16 @@ impl Conversion {
                 if !S::IS_FLOAT && size_of::<S>() == 8 && scale == 1.0 && offset == 0.0 {
                     self.check_exact::<S>(values)?;
                 }
+                let mut markers = self.markers.chunks_exact(size_of::<S>()).map(S::load);
+                let marker = markers.next();
                 match (&self.to, single) {
-                    (DataType::Float32, true) => unpack::<S, f32, f32>(scale as f32, offset as f32, rebase, values, out),
-                    (DataType::Float32, false) => unpack::<S, f64, f32>(scale, offset, rebase, values, out),
-                    (DataType::Float64, true) => unpack::<S, f32, f64>(scale as f32, offset as f32, rebase, values, out),
-                    (DataType::Float64, false) => unpack::<S, f64, f64>(scale, offset, rebase, values, out),
-                    _ => unpack::<S, f64, half::f16>(scale, offset, rebase, values, out),
+                    (DataType::Float32, true) => unpack::<S, f32, f32>(scale as f32, offset as f32, rebase, marker, values, out),
+                    (DataType::Float32, false) => unpack::<S, f64, f32>(scale, offset, rebase, marker, values, out),
+                    (DataType::Float64, true) => unpack::<S, f32, f64>(scale as f32, offset as f32, rebase, marker, values, out),
+                    (DataType::Float64, false) => unpack::<S, f64, f64>(scale, offset, rebase, marker, values, out),
+                    _ => unpack::<S, f64, half::f16>(scale, offset, rebase, marker, values, out),
                 }
-                for marker in self.markers.chunks_exact(size_of::<S>()).map(S::load) {
+                for marker in markers {
                     match self.to {
                         DataType::Float32 => mask(marker, f32::NAN, values, out),
                         DataType::Float64 => mask(marker, f64::NAN, values, out),
@@ -220,27 +222,28 @@ impl Conversion {
     }
 }
 
-/// Computes in `W`, rounding after each step as xarray does.
+/// Computes in `W`, rounding after each step as xarray does. Most arrays have one marker, which is masked in passing.
 #[multiversion::multiversion(targets("x86_64+avx2"))]
 fn unpack<S: Numeric, W: Numeric + Mul<Output = W> + Add<Output = W>, D: Numeric>(
     scale: W,
     offset: W,
     rebase: Option<(f64, f64)>,
+    marker: Option<S>,
     values: &[u8],
     out: &mut [u8],
 ) {
-    for (value, out) in values.chunks_exact(size_of::<S>()).zip(out.chunks_exact_mut(size_of::<D>())) {
-        let value = S::load(value).cast::<W>() * scale + offset;
-        rebase
-            .map_or(value.cast::<D>(), |(factor, shift)| D::from_f64(value.to_f64() * factor + shift))
-            .store(out);
+    let (is_marked, marker, nan) = (marker.is_some(), marker.unwrap_or(S::zeroed()), D::from_f64(f64::NAN));
+    for (stored, out) in
+        values.chunks_exact(size_of::<S>()).map(S::load).zip(out.chunks_exact_mut(size_of::<D>()))
+    {
+        let value = stored.cast::<W>() * scale + offset;
+        let value =
+            rebase.map_or(value.cast::<D>(), |(factor, shift)| D::from_f64(value.to_f64() * factor + shift));
+        std::hint::select_unpredictable(is_marked & (stored == marker), nan, value).store(out);
     }
 }
 
-#[multiversion::multiversion(targets("x86_64+avx2"))]
 fn mask<S: Numeric, D: Numeric>(marker: S, nan: D, values: &[u8], out: &mut [u8]) {
-    for (value, out) in values.chunks_exact(size_of::<S>()).zip(out.chunks_exact_mut(size_of::<D>())) {
-        let kept = D::load(out);
-        (if S::load(value) == marker { nan } else { kept }).store(out);
-    }
+    let pairs = values.chunks_exact(size_of::<S>()).map(S::load).zip(out.chunks_exact_mut(size_of::<D>()));
+    pairs.filter(|(stored, _)| *stored == marker).for_each(|(_, out)| nan.store(out));
 }

@@ -38,14 +38,13 @@ pub(crate) trait Members: Send + Sync {
     fn open(&self, name: &str) -> Result<Option<Node>>;
 }
 
-/// A member that cannot be understood is still listed, and fails only when it is used.
-impl Members for IndexMap<String, Result<Node>> {
+impl Members for IndexMap<String, Node> {
     fn names(&self) -> Result<Vec<String>> {
         Ok(self.keys().cloned().collect())
     }
 
     fn open(&self, name: &str) -> Result<Option<Node>> {
-        self.get(name).cloned().transpose()
+        Ok(self.get(name).cloned())
     }
 }
 
@@ -72,7 +71,7 @@ impl Group {
                 Argument,
                 "{name:?} cannot name a member, or names two"
             );
-            named.insert(name, Ok(node));
+            named.insert(name, node);
         }
         Ok(Self::lazy(named, attrs, label))
     }

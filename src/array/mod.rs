@@ -77,6 +77,14 @@ impl Label {
         Self { name, origin: self.origin.clone() }
     }
 
+    /// For something made from this one, which cannot be found again by opening its file.
+    pub(crate) fn derived(&self) -> Self {
+        Self {
+            name: self.name.clone(),
+            origin: Origin { identity: None, ..Origin::clone(&self.origin) }.into(),
+        }
+    }
+
     /// For something made of `parts`: it has the first one's name, and the tightest bound on threads.
     pub(crate) fn joined<'a>(parts: impl Iterator<Item = &'a Label> + Clone) -> Self {
         let threads = parts.clone().filter_map(|part| part.origin.threads).min();
@@ -205,8 +213,7 @@ impl Array {
             }
             _ => Layout::View { base: self.clone(), selection: selection.clone().into() },
         };
-        let origin = Origin { identity: None, ..Origin::clone(&self.label().origin) }.into();
-        Self::new(selection.shape(), meta.into(), layout, Label { name: self.label().name.clone(), origin })
+        Self::new(selection.shape(), meta.into(), layout, self.label().derived())
     }
 
     /// Calls `visit` with each chunked array that `factors` reach, and the factors in its terms.

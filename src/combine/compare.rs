@@ -1,7 +1,7 @@
 //! Reads the values of several parts in common terms, to compare or order them.
 
 use super::arrays::aligned_with;
-use super::target::joined_meta;
+use super::target::{check_units, joined_meta};
 use crate::array::Array;
 use crate::error::Result;
 use crate::meta::{DataType, Meta, Number};
@@ -10,12 +10,16 @@ use crate::select::Selection;
 /// Large arrays are compared in slabs of about this many elements.
 const SLAB: u64 = 1 << 22;
 
-/// Views of `parts` that share one type and meaning.
+/// Views of `parts` whose values mean the same. Numbers may keep their own types, which compare exactly.
 pub(super) fn in_common_terms(parts: &[Array]) -> Result<Vec<Array>> {
-    let meta = joined_meta(parts)?;
+    check_units(parts)?;
     if parts.iter().all(|part| part.encoding() == parts[0].encoding()) {
         return Ok(parts.to_vec());
     }
+    if parts.iter().all(|part| part.dtype().is_real() && part.encoding().time == parts[0].encoding().time) {
+        return parts.iter().map(Array::unpacked).collect();
+    }
+    let meta = joined_meta(parts)?;
     let converted = parts.iter().map(|part| {
         part.view_as(&Selection::all(part.shape())?, Meta { dims: part.meta().dims.clone(), ..meta.clone() })
     });
@@ -68,11 +72,11 @@ pub(super) fn first_difference(parts: &[Array], tolerance: f64) -> Result<Option
         let expected = values(&parts[0], &slab)?;
         for &part in &others {
             let found = values(&parts[part], &slab)?;
-            if found == expected {
+            if found == expected && parts[part].dtype() == parts[0].dtype() {
                 continue;
             }
             let Some((ours, theirs)) =
-                numbers(parts[0].dtype(), &expected).zip(numbers(parts[0].dtype(), &found))
+                numbers(parts[0].dtype(), &expected).zip(numbers(parts[part].dtype(), &found))
             else {
                 return Ok(Some(Difference { part, ours: "some values".into(), theirs: "others".into() }));
             };

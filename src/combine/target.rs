@@ -19,7 +19,7 @@ type Leaf = (usize, Array);
 /// The description of the parts' values once joined. Its dimension names are the first part's.
 pub(super) fn joined_meta(parts: &[Array]) -> Result<Meta> {
     let mut meta = parts[0].meta().clone();
-    check_units(parts, &mut meta)?;
+    check_units(parts)?.into_iter().for_each(|units| meta.attrs.insert("units", units.clone()));
     for name in STORED_VALUES {
         let value = |part: &Array| part.meta().attrs.get(name).map(|attr| attr.value.clone());
         if meta.attrs.get(name).is_some() && parts.iter().any(|part| value(part) != value(&parts[0])) {
@@ -106,7 +106,8 @@ fn retyped(attr: &Attr, from: &DataType, to: &DataType) -> Attr {
 }
 
 /// Physical units must be the same where given. Calendars must be the same, and time units may differ.
-fn check_units(parts: &[Array], meta: &mut Meta) -> Result<()> {
+/// Gives the first units found.
+pub(super) fn check_units(parts: &[Array]) -> Result<Option<&Attr>> {
     let text = |n: usize, name| parts[n].meta().attrs.text(name).map(str::trim);
     let shown = |n: usize, name| (n, text(n, name).map_or("none".into(), |text| format!("{text:?}")));
     let model = (0..parts.len()).find(|&n| text(n, "units").is_some()).unwrap_or(0);
@@ -131,13 +132,7 @@ fn check_units(parts: &[Array], meta: &mut Meta) -> Result<()> {
             ));
         }
     }
-    parts[model]
-        .meta()
-        .attrs
-        .get("units")
-        .into_iter()
-        .for_each(|units| meta.attrs.insert("units", units.clone()));
-    Ok(())
+    Ok(parts[model].meta().attrs.get("units"))
 }
 
 fn check_reconcilable(parts: &[Array], leaves: &[Leaf]) -> Result<()> {

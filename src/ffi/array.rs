@@ -152,6 +152,7 @@ pub unsafe extern "C" fn zw_array_view(
 
 /// A lazy view whose values are unpacked and masked as xarray would: scale_factor, add_offset and _Unsigned
 /// are applied, and values equal to _FillValue or missing_value become NaN. Ask the view for its type.
+/// Reading a masked 64-bit integer that no double holds exactly gives ZW_ERROR_CONCAT.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn zw_array_unpacked(
     array: *const zw_node,

@@ -7,7 +7,7 @@ use std::ffi::c_char;
 use table::{Table, zw_references};
 
 use super::node::{array_at, renaming, zw_node};
-use super::owned::{Owned, text_buffer, strings, zw_buffer, zw_strings};
+use super::owned::{Owned, strings, text_buffer, zw_buffer, zw_strings};
 use super::selection::{shape_at, zw_selection};
 use super::source::zw_source;
 use super::status::{boundary, zw_error, zw_status};

@@ -1,10 +1,11 @@
 //! Results that C reads through plain structs, while Rust owns the memory behind them.
 
 use std::any::Any;
-use std::ffi::c_char;
+use std::ffi::{c_char, c_void};
 
-use super::put;
-use crate::error::Result;
+use super::status::{boundary, zw_error, zw_status};
+use super::{borrow, items, items_mut, put};
+use crate::error::{Result, ensure};
 use crate::read::Strings;
 
 /// `view` comes first, so a pointer to it is a pointer to the whole.
@@ -88,6 +89,35 @@ pub(super) fn strings(items: impl IntoIterator<Item = impl AsRef<str>>) -> Owned
         strings.offsets.push(strings.data.len() as u64);
     }
     owned_strings(strings)
+}
+
+/// Copies the items to `dst` as `count` fields of `width` bytes each, padded with zeros. None may be longer.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn zw_strings_pad(
+    strings: *const zw_strings,
+    width: usize,
+    dst: *mut c_void,
+    dst_len: usize,
+    err: *mut *mut zw_error,
+) -> zw_status {
+    boundary(err, || {
+        let (&zw_strings { count, data, offsets }, dst) =
+            (borrow(strings, "strings")?, items_mut(dst.cast::<u8>(), dst_len, "dst")?);
+        ensure!(
+            width > 0 && count.checked_mul(width) == Some(dst_len),
+            Argument,
+            "the buffer does not hold {count} fields of {width} bytes"
+        );
+        let offsets = items(offsets, count + 1, "offsets")?;
+        let data = items(data.cast::<u8>(), offsets[count] as usize, "data")?;
+        dst.fill(0);
+        offsets.windows(2).zip(dst.chunks_exact_mut(width)).try_for_each(|(bounds, field)| {
+            let item = &data[bounds[0] as usize..bounds[1] as usize - 1];
+            ensure!(item.len() <= width, Argument, "an item is longer than {width} bytes");
+            field[..item.len()].copy_from_slice(item);
+            Ok(())
+        })
+    })
 }
 
 /// Releases a list of strings.

@@ -8,7 +8,7 @@ use super::node::{array_at, put_node, zw_node};
 use super::owned::Owned;
 use super::selection::zw_selection;
 use super::status::{boundary, zw_error, zw_status};
-use super::{borrow, free, handles, items_mut, put_new};
+use super::{borrow, free, handles, items_mut, put_counts, put_new};
 use crate::array::{Array, ArrayPlan, ConcatIndex};
 use crate::error::{Result, bail, ensure};
 use crate::grid::Coords;
@@ -80,6 +80,8 @@ pub struct zw_piece {
     pub ranges: *const u64,
     /// The number of pairs in `ranges`.
     pub range_count: usize,
+    /// From zw_grid_plan: bit `i` is set if all that the chunk has along axis `i` is taken.
+    pub complete_axes: u32,
     /// In a batch, the next selection's piece of the same chunk, or NULL.
     pub next: *const zw_piece,
 }
@@ -92,6 +94,7 @@ struct Described {
     is_complete: bool,
     location: Option<CString>,
     is_missing: bool,
+    complete_axes: u32,
     ranges: Option<Vec<[u64; 2]>>,
 }
 
@@ -127,8 +130,16 @@ fn linked(described: Vec<Described>) -> Owned<zw_piece> {
     let picks: Vec<Vec<_>> =
         described.iter().map(|one| one.piece.factors().iter().map(pick).collect()).collect();
     let view = |n: usize, next| {
-        let Described { selection, piece, stored_shape, is_complete, location, is_missing, ranges } =
-            &described[n];
+        let Described {
+            selection,
+            piece,
+            stored_shape,
+            is_complete,
+            location,
+            is_missing,
+            complete_axes,
+            ranges,
+        } = &described[n];
         zw_piece {
             selection: *selection,
             ndim: piece.coords.len(),
@@ -141,6 +152,7 @@ fn linked(described: Vec<Described>) -> Owned<zw_piece> {
             is_missing: *is_missing,
             ranges: ranges.as_ref().map_or(null(), |ranges| ranges.as_ptr().cast()),
             range_count: ranges.as_ref().map_or(0, Vec::len),
+            complete_axes: *complete_axes,
             next,
         }
     };
@@ -175,6 +187,7 @@ impl Kind {
             is_complete,
             location: None,
             is_missing: false,
+            complete_axes: 0,
             ranges: None,
         };
         Ok(match self.check(n)? {
@@ -184,7 +197,10 @@ impl Kind {
                     let plan = &batch.plans()[selection];
                     let (stored_shape, is_complete) =
                         (plan.cuts().stored_shape(&piece.coords), plan.is_complete(&piece));
-                    bare(selection, piece, stored_shape, is_complete)
+                    Described {
+                        complete_axes: plan.complete_axes(&piece),
+                        ..bare(selection, piece, stored_shape, is_complete)
+                    }
                 })
                 .collect(),
             Kind::Parts(_, plan) => {
@@ -310,6 +326,24 @@ pub unsafe extern "C" fn zw_plan_coords(
         }
         ensure!(rest.is_empty(), Argument, "the buffer is too long");
         Ok(())
+    })
+}
+
+/// For a grid's plan of one selection, writes how many chunks it touches along each axis, as zw_array_shape does.
+/// The pieces are every combination of those, in C order. If index arrays pick points, they are not, and `*ndim` is 0.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn zw_plan_shape(
+    plan: *const zw_plan,
+    shape: *mut u64,
+    capacity: usize,
+    ndim: *mut usize,
+    err: *mut *mut zw_error,
+) -> zw_status {
+    boundary(err, || match &borrow(plan, "plan")?.0 {
+        Kind::Grid(batch) if let [plan] = batch.plans() => {
+            put_counts(&plan.shape().unwrap_or_default(), shape, capacity, ndim)
+        }
+        _ => put_counts(&[], shape, capacity, ndim),
     })
 }
 

@@ -71,6 +71,16 @@ pub unsafe extern "C" fn zw_source_read(
     })
 }
 
+/// `location` as it may be shown: without a user, password or query.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn zw_redact(
+    location: *const c_char,
+    out: *mut *mut zw_buffer,
+    err: *mut *mut zw_error,
+) -> zw_status {
+    boundary(err, || Owned::put(out, || Ok(text_buffer(&crate::source::redact(text(location, "location")?)))))
+}
+
 /// The names in a local folder or below an object store prefix. Those of folders end in a slash.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn zw_list(

@@ -76,6 +76,7 @@ pub unsafe extern "C" fn zw_windows_ranges(
 
 /// Takes the `len` bytes of the `n`th range, and writes their values to their places in `dst`, which holds the
 /// whole output in C order and native byte order. Ranges may come in any order, but one at a time for each `dst`.
+/// A `len` other than the range's is ZW_ERROR_CHUNK, since it means that a fetch came back wrong.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn zw_windows_place(
     windows: *const zw_windows,

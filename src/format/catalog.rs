@@ -1,21 +1,48 @@
 //! A whole hierarchy's metadata under its store keys, as Kerchunk and consolidated Zarr hold it.
+//!
+//! Documents stay as they were written until their node is asked for, so thousands of variables open at once.
+
+use std::sync::Arc;
 
 use indexmap::IndexMap;
 
 use super::{ArrayDocument, declared};
-use crate::array::{Array, Group, Label, Node};
-use crate::error::{Result, bail, ensure};
-use crate::json::{Json, object};
+use crate::array::{Chunks, Group, Label, Members, Node};
+use crate::error::{Result, ensure};
+use crate::json::Json;
 use crate::meta::Attrs;
 
 pub(super) const METADATA_FILES: [&str; 4] = [".zarray", ".zgroup", ".zattrs", "zarr.json"];
 
-/// Each node's document by path, with v2 attributes moved into it.
+/// Nodes by path. Groups that have no document of their own are implied.
 #[derive(Default)]
-pub(super) struct Catalog(IndexMap<String, Json>);
+pub(super) struct Catalog(IndexMap<String, Entry, foldhash::fast::RandomState>);
+
+/// Each document is an object, or the text of one.
+#[derive(Default)]
+struct Entry {
+    /// The `.zarray` or `zarr.json`.
+    main: Json,
+    is_v2_array: bool,
+    attributes: Json,
+    /// The places of its members in the catalog.
+    members: Vec<usize>,
+}
 
 pub(super) fn is_array(document: &Json) -> bool {
     document.get("node_type").as_str().map_or(!document.get("shape").is_null(), |kind| kind == "array")
+}
+
+fn parsed(document: &Json) -> Result<Json> {
+    let parsed =
+        document.as_str().map_or_else(|| Ok(document.clone()), |text| Json::parse(text.as_bytes()))?;
+    let is_valid = parsed.as_object().is_some() || document.is_null();
+    ensure!(is_valid, Format, "metadata must be a JSON object, not {}", parsed.excerpt());
+    Ok(if document.is_null() {
+        crate::json::object! {}
+    } else {
+        parsed
+    })
 }
 
 impl Catalog {
@@ -25,109 +52,121 @@ impl Catalog {
         if !METADATA_FILES.contains(&file) {
             return Ok(());
         }
-        let document = if let Json::Text(text) = &document {
-            Json::parse(text.as_bytes()).map_err(|error| error.at(key))?
-        } else {
-            document
-        };
-        ensure!(
-            document.as_object().is_some(),
-            Format,
-            "{key}: metadata must be a JSON object, not {}",
-            document.excerpt()
-        );
-        ensure!(file != ".zarray" || is_array(&document), Format, "{key}: \"shape\" is missing");
         let path = path.trim_start_matches('/');
         crate::limits::check_nesting(path.matches('/').count())?;
-        ensure!(
-            path.is_empty() || !path.split('/').any(|name| matches!(name, "" | "." | "..")),
-            Format,
-            "{key:?} is not a valid key"
-        );
-        let node = self.0.entry(path.into()).or_insert_with(|| object! {});
-        match (file, node.get("attributes").clone()) {
-            (".zattrs", _) => node.set("attributes", document),
-            (".zgroup", _) => {}
-            (".zarray", attributes) if !attributes.is_null() => {
-                *node = document;
-                node.set("attributes", attributes);
-            }
-            _ => *node = document,
+        let is_valid = path.is_empty() || !path.split('/').any(|name| matches!(name, "" | "." | ".."));
+        ensure!(is_valid, Format, "{key:?} is not a valid key");
+        let place = self.place(path);
+        let entry = &mut self.0[place];
+        match file {
+            ".zattrs" => entry.attributes = document,
+            ".zgroup" => {}
+            _ => (entry.main, entry.is_v2_array) = (document, file == ".zarray"),
         }
         Ok(())
+    }
+
+    fn place(&mut self, path: &str) -> usize {
+        self.0.get_index_of(path).unwrap_or_else(|| {
+            let parent = (!path.is_empty())
+                .then(|| self.place(path.rsplit_once('/').map_or("", |(parent, _)| parent)));
+            let (place, _) = self.0.insert_full(path.into(), Entry::default());
+            parent.into_iter().for_each(|parent| self.0[parent].members.push(place));
+            place
+        })
     }
 
     /// Takes every member of an object of documents by key.
     pub(super) fn from_members(members: &Json) -> Result<Self> {
         let mut catalog = Self::default();
-        members
-            .as_object()
-            .into_iter()
-            .flatten()
-            .try_for_each(|(key, document)| catalog.insert(key, document.clone()))?;
+        let mut members = members.as_object().into_iter().flatten();
+        members.try_for_each(|(key, document)| catalog.insert(key, document.clone()))?;
         Ok(catalog)
     }
 
-    /// The arrays by path. One of a type that we lack is kept as its error, so that the others stay usable.
-    pub(super) fn arrays(&self) -> Result<IndexMap<String, Result<ArrayDocument>>> {
-        let arrays = self.0.iter().filter(|(_, document)| is_array(document)).map(|(path, document)| {
-            match ArrayDocument::parse(document).map_err(|error| error.at(format_args!("array {path:?}"))) {
-                Err(error) if !ArrayDocument::has_foreign_type(document) => Err(error),
-                parsed => Ok((path.clone(), parsed)),
+    /// Every array's path and metadata, apart from v2 attributes. Equal texts are parsed once.
+    /// An array of a type that we lack has `None`, and fails only when it is used.
+    pub(super) fn arrays(&self) -> Result<Vec<(&str, Option<Arc<ArrayDocument>>)>> {
+        let (mut arrays, mut known) = (Vec::new(), foldhash::HashMap::default());
+        for (path, entry) in self.0.iter().filter(|(_, entry)| !entry.main.is_null()) {
+            if let Some(array) = entry.main.as_str().and_then(|text| known.get(text)) {
+                arrays.push((path.as_str(), Option::clone(array)));
+                continue;
             }
-        });
-        arrays.collect()
+            let blame = |error: crate::Error| error.at(format_args!("the metadata of \"/{path}\""));
+            let document = parsed(&entry.main).map_err(blame)?;
+            if entry.is_v2_array || is_array(&document) {
+                let array =
+                    (!ArrayDocument::has_foreign_type(&document)).then(|| ArrayDocument::parse(&document));
+                let array = array.transpose().map_err(blame)?.map(Arc::new);
+                known.extend(entry.main.as_str().map(|text| (text, array.clone())));
+                arrays.push((path, array));
+            }
+        }
+        Ok(arrays)
     }
 
-    /// Builds the hierarchy around `arrays`. Groups that have no document of their own are implied.
-    pub(super) fn assemble(
-        &self,
-        arrays: impl IntoIterator<Item = (String, Result<Array>)>,
+    /// The root. `chunks_of` is called with each array's path and metadata when that array is first used.
+    pub(super) fn open(
+        self,
         label: &Label,
+        chunks_of: impl Fn(&str, &ArrayDocument) -> Result<Chunks> + Send + Sync + 'static,
     ) -> Result<Node> {
         ensure!(
             !self.0.is_empty(),
             Format,
             "there is no Zarr metadata: no .zgroup, .zarray or zarr.json key"
         );
-        let mut root = Tree::default();
-        self.0.iter().for_each(|(path, document)| root.at(path).document = Some(document));
-        arrays.into_iter().for_each(|(path, array)| root.at(&path).array = Some(array));
-        root.into_node(label.clone())
+        Opened { tree: Arc::new((self, chunks_of)), place: 0, label: label.clone() }.into_node()
     }
 }
 
-#[derive(Default)]
-struct Tree<'a> {
-    document: Option<&'a Json>,
-    array: Option<Result<Array>>,
-    members: IndexMap<String, Tree<'a>>,
+/// One node of a catalog.
+struct Opened<F> {
+    tree: Arc<(Catalog, F)>,
+    place: usize,
+    label: Label,
 }
 
-impl Tree<'_> {
-    fn at(&mut self, path: &str) -> &mut Self {
-        path.split('/')
-            .filter(|name| !name.is_empty())
-            .fold(self, |tree, name| tree.members.entry(name.into()).or_default())
+impl<F> Opened<F> {
+    fn entry(&self, place: usize) -> (&str, &Entry) {
+        let (path, entry) = self.tree.0.0.get_index(place).expect("places come from the catalog");
+        (path, entry)
     }
+}
 
-    fn into_node(self, label: Label) -> Result<Node> {
-        match (self.array, self.members.first()) {
-            (Some(_), Some((member, _))) => bail!(Format, "{label} cannot have the member {member:?}"),
-            (Some(array), None) => return array.map(Node::Array),
-            (None, _) => {}
+impl<F: Fn(&str, &ArrayDocument) -> Result<Chunks> + Send + Sync + 'static> Opened<F> {
+    fn into_node(self) -> Result<Node> {
+        let (path, entry) = self.entry(self.place);
+        let blame = |error: crate::Error| error.at(format_args!("the metadata of \"/{path}\""));
+        let mut document = parsed(&entry.main).map_err(blame)?;
+        if !entry.attributes.is_null() {
+            document.set("attributes", parsed(&entry.attributes).map_err(blame)?);
         }
-        let document = self.document.unwrap_or(&Json::Null);
-        let members: IndexMap<_, _> = self
-            .members
-            .into_iter()
-            .map(|(name, tree)| (name.clone(), tree.into_node(label.child(&name))))
-            .collect();
-        declared::resolve(Group::lazy(members, Attrs::from_document(document)?, label), document)
+        if entry.is_v2_array || is_array(&document) {
+            ensure!(entry.members.is_empty(), Format, "{} cannot have members", self.label);
+            let array = ArrayDocument::parse(&document).map_err(blame)?;
+            return array
+                .with_chunks(self.tree.1(path, &array)?, self.label.clone())
+                .map(Node::Array)
+                .map_err(blame);
+        }
+        let (attrs, label) = (Attrs::from_document(&document).map_err(blame)?, self.label.clone());
+        declared::resolve(Group::lazy(self, attrs, label), &document)
     }
 }
 
-/// The label of the array at `path` below `root`.
-pub(super) fn label_at(root: &Label, path: &str) -> Label {
-    if path.is_empty() { root.clone() } else { root.child(path) }
+impl<F: Fn(&str, &ArrayDocument) -> Result<Chunks> + Send + Sync + 'static> Members for Opened<F> {
+    fn names(&self) -> Result<Vec<String>> {
+        let paths = self.entry(self.place).1.members.iter().map(|&member| self.entry(member).0);
+        Ok(paths.map(|path| path.rsplit('/').next().unwrap_or(path).into()).collect())
+    }
+
+    fn open(&self, name: &str) -> Result<Option<Node>> {
+        let path = format!("{}/{name}", self.entry(self.place).0);
+        let place = self.tree.0.0.get_index_of(path.trim_start_matches('/'));
+        place
+            .map(|place| Self { tree: self.tree.clone(), place, label: self.label.child(name) }.into_node())
+            .transpose()
+    }
 }

@@ -32,7 +32,6 @@ const V3_MEMBERS: [&str; 18] = [
     "folder",
 ];
 
-#[derive(Clone)]
 pub(crate) struct ArrayDocument {
     pub meta: Arc<Meta>,
     pub grid: Grid,
@@ -104,15 +103,9 @@ impl ArrayDocument {
         Ok(Self { meta: meta.into(), grid, chain: chain.into(), keys, is_v3: true })
     }
 
-    pub(crate) fn with_manifest(&self, manifest: Manifest, label: Label) -> Result<Array> {
-        self.with_chunks(Chunks::Manifest(manifest), label)
-    }
-
-    pub(super) fn in_folder(&self, source: &Source, label: Label) -> Result<Array> {
-        self.with_chunks(
-            Chunks::Folder(Folder { source: source.child(""), keys: self.keys, is_v3: self.is_v3 }),
-            label,
-        )
+    /// The array's chunks as files in the folder `source`.
+    pub(super) fn folder(&self, source: &Source) -> Chunks {
+        Chunks::Folder(Folder { source: source.child(""), keys: self.keys, is_v3: self.is_v3 })
     }
 
     pub(super) fn with_chunks(&self, chunks: Chunks, label: Label) -> Result<Array> {
@@ -235,7 +228,8 @@ impl Array {
     /// # Errors
     /// `Format` if the metadata is invalid or its grid is not the manifest's.
     pub fn from_manifest(manifest: Manifest, metadata: &Json) -> Result<Self> {
-        ArrayDocument::parse(metadata)?.with_manifest(manifest, Label::from_document(metadata))
+        ArrayDocument::parse(metadata)?
+            .with_chunks(Chunks::Manifest(manifest), Label::from_document(metadata))
     }
 
     /// The ordinary Zarr array in the folder at `location`, described by `metadata` instead of its own file.
@@ -245,7 +239,8 @@ impl Array {
     pub fn from_folder(location: &str, metadata: &Json, options: &Options) -> Result<Self> {
         let source = Source::named(location, options)?;
         let origin = Origin { threads: options.threads, ..Origin::default() }.into();
-        ArrayDocument::parse(metadata)?.in_folder(&source, Label { origin, ..Label::from_document(metadata) })
+        let document = ArrayDocument::parse(metadata)?;
+        document.with_chunks(document.folder(&source), Label { origin, ..Label::from_document(metadata) })
     }
 }
 

@@ -235,12 +235,7 @@ impl Array {
             Some(_) => self.read_bytes(&all)?,
             None => crate::codec::encode_strings(self.read_strings(&[&all], None)?[0].iter()),
         };
-        Array::from_values(
-            self.shape(),
-            self.meta().clone(),
-            Some(values.into()),
-            crate::array::Label::joined([self.label()].into_iter()),
-        )
+        Array::from_values(self.shape(), self.meta().clone(), Some(values.into()), self.label().derived())
     }
 
     /// Standard Zarr v3 metadata for the stored chunks, to go with the manifest into other tools.
@@ -275,17 +270,32 @@ impl Array {
             }
             codecs[..=leading].rotate_left(usize::from(leading > 0));
         }
-        let repacked = chain
+        let mut repacked = chain
             .levels()
             .any(|level| matches!(level.serializer, Serializer::Elements(Packing::Fields { .. })));
+        if is_big_endian_record(&chain.serializer, self.dtype()) {
+            let serializer = codecs.iter_mut().find(|codec| codec.get("name").as_str() == Some("bytes"));
+            serializer
+                .into_iter()
+                .for_each(|codec| codec.set("configuration", object! { "endian" => "big" }));
+            repacked = false;
+        }
         if repacked || self.dtype().has_shaped_field() {
-            return Err(refusal(
-                self,
-                "Zarr v3",
-                "its records have padding, big-endian fields or fields with a shape",
-            ));
+            let reason = "its records have padding, fields of both byte orders or fields with a shape";
+            return Err(refusal(self, "Zarr v3", reason));
         }
         Ok(standard_v3(self.meta(), grid, codecs.into()))
+    }
+}
+
+/// Whether it stores records with every field big-endian and no padding, as v3's `bytes` codec can say.
+fn is_big_endian_record(serializer: &Serializer, dtype: &DataType) -> bool {
+    match (serializer, dtype.big_endian()) {
+        (
+            Serializer::Elements(Packing::Fields { size, moves, .. }),
+            Ok(Packing::Fields { size: big_size, moves: big_moves, .. }),
+        ) => (size, moves) == (&big_size, &big_moves),
+        _ => false,
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::catalog::{Catalog, is_array, label_at};
+use super::catalog::{Catalog, is_array};
 use super::{ArrayDocument, declared, root_label};
 use crate::array::{Group, Label, Members, Node};
 use crate::error::Result;
@@ -36,7 +36,7 @@ pub(super) fn open(folder: &Arc<Source>) -> Result<Option<Node>> {
             ".zmetadata" if !document.get("record_size").is_null() => {
                 open_parquet(folder, &document, stamp, &label)
             }
-            ".zmetadata" => consolidated(folder, &Catalog::from_members(document.get("metadata"))?, &label),
+            ".zmetadata" => consolidated(folder, Catalog::from_members(document.get("metadata"))?, &label),
             _ => node(folder, file, document, label, 0),
         }
         .map(Some);
@@ -52,13 +52,9 @@ fn open_parquet(_: &Arc<Source>, _: &Json, _: Stamp, _: &Label) -> Result<Node> 
     crate::error::bail!(Format, "this build of zarrweave lacks the \"parquet\" feature")
 }
 
-fn consolidated(folder: &Source, catalog: &Catalog, label: &Label) -> Result<Node> {
-    let arrays = catalog.arrays()?.into_iter().map(|(path, document)| {
-        let array =
-            document.and_then(|document| document.in_folder(&folder.child(&path), label_at(label, &path)));
-        (path, array)
-    });
-    catalog.assemble(arrays, label)
+fn consolidated(folder: &Arc<Source>, catalog: Catalog, label: &Label) -> Result<Node> {
+    let folder = folder.clone();
+    catalog.open(label, move |path, document| Ok(document.folder(&folder.child(path))))
 }
 
 /// The node whose metadata `file` holds `document`.
@@ -69,8 +65,8 @@ fn node(folder: &Arc<Source>, file: &str, mut document: Json, label: Label, dept
         document.set("attributes", attributes);
     }
     if file == ".zarray" || is_array(&document) {
-        let array =
-            ArrayDocument::parse(&document).and_then(|document| document.in_folder(folder, label.clone()));
+        let array = ArrayDocument::parse(&document)
+            .and_then(|document| document.with_chunks(document.folder(folder), label.clone()));
         return array.map(Node::Array).map_err(|error| error.at(&label));
     }
     if let Some(members) = document.get("consolidated_metadata").get("metadata").as_object() {
@@ -79,7 +75,7 @@ fn node(folder: &Arc<Source>, file: &str, mut document: Json, label: Label, dept
             .iter()
             .try_for_each(|(path, member)| catalog.insert(&format!("{path}/zarr.json"), member.clone()))?;
         catalog.insert("zarr.json", document)?;
-        return consolidated(folder, &catalog, &label);
+        return consolidated(folder, catalog, &label);
     }
     let members = Subfolders { folder: folder.clone(), is_v3, label: label.clone(), depth };
     declared::resolve(Group::lazy(members, Attrs::from_document(&document)?, label), &document)

@@ -78,7 +78,12 @@ impl Reference {
 #[inline]
 pub(crate) fn checked_range(offset: u64, length: u64) -> Result<Range<u64>> {
     let end = offset.saturating_add(length);
-    ensure!(end <= i64::MAX as u64, Format, "the range of {length} bytes at offset {offset} overflows");
+    let is_possible = end <= i64::MAX as u64 && length < 1 << 56;
+    ensure!(
+        is_possible,
+        Format,
+        "the range of {length} bytes at offset {offset} overflows: no file is that large"
+    );
     Ok(offset..end)
 }
 

@@ -232,6 +232,9 @@ fn prepare(leaf: &Leaf, shape: &[u64], task: &mut Task) -> Result<bool> {
                 Limit,
                 "the chunk decodes to {needed} bytes, more than the limit of 4 GiB"
             );
+            let is_possible =
+                task.source().is_none() || length.is_none_or(|length| length <= most.saturating_add(1 << 20));
+            ensure!(is_possible, Source, "the reference is longer than any encoding of its chunk can be");
             Ok(false)
         }
     }

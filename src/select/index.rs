@@ -137,8 +137,14 @@ fn true_coords(shape: &[u64], flags: &[bool], count: u64) -> Result<Vec<u64>> {
     let Some((&width, outer)) = shape.split_last().filter(|_| count > 0) else { return Ok(coords) };
     for (row, flags) in flags.chunks(width as usize).enumerate() {
         let row = crate::grid::coords_at(row as u64, outer);
-        for column in memchr::memchr_iter(1, bytemuck::cast_slice(flags)) {
-            coords.extend(row.iter().copied().chain([column as u64]));
+        for (word, flags) in flags.chunks(64).enumerate() {
+            let mut bits =
+                flags.iter().enumerate().fold(0u64, |bits, (bit, &flag)| bits | u64::from(flag) << bit);
+            while bits != 0 {
+                row.iter().for_each(|&index| coords.push(index));
+                coords.push(word as u64 * 64 + u64::from(bits.trailing_zeros()));
+                bits &= bits - 1;
+            }
         }
     }
     Ok(coords)

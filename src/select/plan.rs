@@ -5,7 +5,6 @@
 
 use std::ops::Range;
 
-use indexmap::IndexSet;
 use smallvec::SmallVec;
 
 use super::{Factor, Factors, Picks, Points, Span};
@@ -99,7 +98,6 @@ impl<C: Cuts> Plan<C> {
         for (place, factor) in factors.iter().enumerate() {
             let (picks, cells, len) = match &factor.picks {
                 Picks::Span(span) => split_span(&cuts, span)?,
-                Picks::Points(points) if points.axes().len() == 1 => split_list(&cuts, points),
                 Picks::Points(points) => split_points(&cuts, points),
             };
             splits.push(Split { factor: factor.with_picks(picks), place, cells, len });
@@ -181,6 +179,18 @@ impl<C: Cuts> Plan<C> {
     /// Whether `piece` takes every element that its cell holds.
     pub fn is_complete(&self, piece: &Piece) -> bool {
         piece.factors.iter().all(|factor| self.covers(factor, &piece.coords))
+    }
+
+    /// A bit for each axis along which `piece` takes all that its cell has.
+    pub(crate) fn complete_axes(&self, piece: &Piece) -> u32 {
+        let complete = piece.factors.iter().filter(|factor| self.covers(factor, &piece.coords));
+        complete.flat_map(Factor::axes).fold(0, |bits, axis| bits | 1 << axis)
+    }
+
+    /// The cells touched along each axis, if the pieces are every combination of those.
+    pub(crate) fn shape(&self) -> Option<Coords> {
+        let real = self.splits.iter().filter(|split| !split.factor.axes().is_empty());
+        Some(real.map(|split| split.len).collect()).filter(|shape: &Coords| shape.len() == self.rank)
     }
 
     fn covers(&self, factor: &Factor, coords: &[u64]) -> bool {
@@ -279,68 +289,66 @@ fn split_span(cuts: &impl Cuts, span: &Span) -> Result<(Picks, Cells, u64)> {
     Ok((picks, Cells::Listed { coords, starts: vec![] }, len))
 }
 
-/// Points on one axis: sorting them by index groups them by cell. Repeats keep their order, so the last write wins.
-fn split_list(cuts: &impl Cuts, points: &Points) -> (Picks, Cells, u64) {
-    let axis = points.axes()[0];
-    let mut sorted: Vec<(u64, u64)> =
-        points.coords().iter().copied().zip(points.out().iter().copied()).collect();
-    sorted.sort_by_key(|&(index, _)| index);
-    let (mut coords, mut starts, mut cell) = (Vec::new(), Vec::new(), 0..0);
-    let local = sorted.iter().enumerate().map(|(row, &(index, _))| {
-        if index >= cell.end {
-            let number = cuts.cell_of(axis, index);
-            cell = cuts.cell(axis, number);
-            coords.push(number);
-            starts.push(row);
+fn split_points(cuts: &impl Cuts, points: &Points) -> (Picks, Cells, u64) {
+    let (axes, all, width) = (points.axes(), points.coords(), points.axes().len());
+    let rows = rows_by_cell(cuts, points);
+    let (mut coords, mut starts, mut local) = (Vec::new(), Vec::new(), Vec::with_capacity(all.len()));
+    let mut cell: SmallVec<[Range<u64>; 4]> = axes.iter().map(|_| 0..0).collect();
+    for (place, &row) in rows.iter().enumerate() {
+        let point = &all[row * width..][..width];
+        if place == 0 || !cell.iter().zip(point).all(|(span, index)| span.contains(index)) {
+            for ((span, &axis), &index) in cell.iter_mut().zip(axes).zip(point) {
+                let number = cuts.cell_of(axis, index);
+                *span = cuts.cell(axis, number);
+                coords.push(number);
+            }
+            starts.push(place);
         }
-        index - cell.start
-    });
-    let points =
-        Points::new(points.axes().into(), local.collect(), sorted.iter().map(|&(_, out)| out).collect());
-    starts.push(sorted.len());
-    let len = coords.len() as u64;
-    (Picks::Points(points), Cells::Listed { coords, starts }, len)
+        point.iter().zip(&cell).for_each(|(index, span)| local.push(index - span.start));
+    }
+    let (len, out) = (starts.len() as u64, points.out());
+    starts.push(rows.len());
+    let out = rows.into_iter().map(|row| out[row]).collect();
+    (Picks::Points(Points::new(axes.into(), local, out)), Cells::Listed { coords, starts }, len)
 }
 
-/// Points on several axes: a stable counting sort by cell.
-fn split_points(cuts: &impl Cuts, points: &Points) -> (Picks, Cells, u64) {
+/// The points' rows, ordered by cell. Repeats keep their order, so that the last write wins.
+fn rows_by_cell(cuts: &impl Cuts, points: &Points) -> Vec<usize> {
     let (axes, count) = (points.axes(), points.out().len());
-    let mut cells = IndexSet::<Coords, foldhash::fast::RandomState>::default();
-    let mut local = Vec::with_capacity(points.coords().len());
-    let mut bounds: SmallVec<[Range<u64>; 4]> = axes.iter().map(|_| 0..0).collect();
-    let (mut cell, mut current) = (Coords::from_elem(0, axes.len()), None);
-    let owners = points.iter().map(|(point, _)| {
-        for (n, &index) in point.iter().enumerate() {
-            if !bounds[n].contains(&index) {
-                cell[n] = cuts.cell_of(axes[n], index);
-                (bounds[n], current) = (cuts.cell(axes[n], cell[n]), None);
-            }
-            local.push(index - bounds[n].start);
-        }
-        *current.get_or_insert_with(|| {
-            cells.get_index_of(&cell).unwrap_or_else(|| cells.insert_full(cell.clone()).0)
-        })
-    });
-    let owners: Vec<usize> = owners.collect();
-
-    let mut order: Vec<usize> = (0..cells.len()).collect();
-    order.sort_unstable_by_key(|&cell| &cells[cell]);
-    let mut next_row = vec![0; cells.len()];
-    owners.iter().for_each(|&cell| next_row[cell] += 1);
-    let mut starts = vec![0];
-    for (n, &cell) in order.iter().enumerate() {
-        starts.push(starts[n] + std::mem::replace(&mut next_row[cell], starts[n]));
+    if axes.len() == 1 {
+        let mut rows: Vec<(u64, usize)> = points.coords().iter().copied().zip(0..).collect();
+        rows.sort_by_key(|&(index, _)| index);
+        return rows.into_iter().map(|(_, row)| row).collect();
     }
-    let (mut sorted, mut out, width) = (vec![0; local.len()], vec![0; count], axes.len());
-    for (row, &cell) in owners.iter().enumerate() {
-        (0..width).for_each(|n| sorted[next_row[cell] * width + n] = local[row * width + n]);
-        out[next_row[cell]] = points.out()[row];
-        next_row[cell] += 1;
+    let cells_on = |n: usize| {
+        let indices = points.coords()[n..].iter().step_by(axes.len());
+        let (least, most) =
+            indices.fold((u64::MAX, 0), |(least, most), &index| (least.min(index), most.max(index)));
+        cuts.cell_of(axes[n], least)..cuts.cell_of(axes[n], most) + 1
+    };
+    let spans: SmallVec<[Range<u64>; 4]> = (0..axes.len()).map(cells_on).collect();
+    let cells = spans.iter().fold(1u64, |cells, span| cells.saturating_mul(span.end - span.start));
+    let cell_of = |row: usize| {
+        axes.iter().zip(&points.coords()[row * axes.len()..]).map(|(&axis, &index)| cuts.cell_of(axis, index))
+    };
+    let mut rows: Vec<usize> = (0..count).collect();
+    if cells > 4 * count as u64 {
+        rows.sort_by_cached_key(|&row| cell_of(row).collect::<Coords>());
+        return rows;
     }
-    let coords = order.iter().flat_map(|&cell| cells[cell].iter().copied()).collect();
-    (
-        Picks::Points(Points::new(axes.into(), sorted, out)),
-        Cells::Listed { coords, starts },
-        order.len() as u64,
-    )
+    // There are few enough cells to count the points in each.
+    let key = |row| {
+        cell_of(row)
+            .zip(&spans)
+            .fold(0, |key, (number, span)| key * (span.end - span.start) + number - span.start)
+            as usize
+    };
+    let (keys, mut next) = ((0..count).map(key).collect::<Vec<_>>(), vec![0; cells as usize]);
+    keys.iter().for_each(|&key| next[key] += 1);
+    next.iter_mut().fold(0, |start, slot| start + std::mem::replace(slot, start));
+    for (row, key) in keys.into_iter().enumerate() {
+        rows[next[key]] = row;
+        next[key] += 1;
+    }
+    rows
 }

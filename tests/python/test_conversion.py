@@ -18,7 +18,10 @@ CFTIME = {"decode_times": xr.coders.CFDatetimeCoder(use_cftime=True)}
 def group(variables, file=None):
     """A group from xarray's form of variables: name to dimensions, values and attributes."""
     dataset = xr.Dataset(variables)
-    arrays = {name: described(v.values, attrs=v.attrs, dims=v.dims, file=file) for name, v in dataset.variables.items()}
+    arrays = {
+        name: described(v.values, attrs=v.attrs, dims=v.dims, file=file)
+        for name, v in dataset.variables.items()
+    }
     return zw.Group(arrays)
 
 
@@ -29,7 +32,11 @@ def opened(node, **decoding):
 @st.composite
 def packed_parts(draw):
     dtype = np.dtype(draw(st.sampled_from(["i1", "u1", "<i2", ">i2", "i4", "f4", "f8"])))
-    values, attrs = noise((6,), dtype, draw(st.integers(0, 9))) * draw(st.sampled_from([1, -1]) if dtype.kind != "u" else st.just(1)), {}
+    values, attrs = (
+        noise((6,), dtype, draw(st.integers(0, 9)))
+        * draw(st.sampled_from([1, -1]) if dtype.kind != "u" else st.just(1)),
+        {},
+    )
     width = draw(st.sampled_from([np.float32, np.float64]))
     for name, choices in [("scale_factor", [0.1, 2]), ("add_offset", [273.15, -1])]:
         if draw(st.booleans()):
@@ -61,8 +68,12 @@ def test_packing_and_masks_match_xarray_to_the_bit_however_joins_nest(parts):
 
 
 def test_each_part_has_its_own_scale():
-    first = described(np.array([100], "i2"), attrs={"scale_factor": 0.5, "valid_range": [0, 200], "long_name": "t"})
-    second = described(np.array([100], "i2"), attrs={"scale_factor": 2, "add_offset": 10, "valid_range": [0, 200]})
+    first = described(
+        np.array([100], "i2"), attrs={"scale_factor": 0.5, "valid_range": [0, 200], "long_name": "t"}
+    )
+    second = described(
+        np.array([100], "i2"), attrs={"scale_factor": 2, "add_offset": 10, "valid_range": [0, 200]}
+    )
     joined = zw.concat([first, second])
     assert (joined[...].tolist(), joined.attrs) == ([50, 210], {"long_name": "t"})
     assert zw.concat([first, first])[...].tolist() == [100, 100]
@@ -71,7 +82,9 @@ def test_each_part_has_its_own_scale():
 
 def test_each_part_is_masked_by_its_own_marker():
     first = described(np.array([-1, 5], "i2"), attrs={"_FillValue": -1})
-    second = described(np.array([-1, -9, 0, 0], "i2"), (2,), attrs={"_FillValue": -9}, fill=-9, missing=[(1,)])
+    second = described(
+        np.array([-1, -9, 0, 0], "i2"), (2,), attrs={"_FillValue": -9}, fill=-9, missing=[(1,)]
+    )
     assert_same(zw.concat([first, second])[...], np.array([np.nan, 5, -1, np.nan, np.nan, np.nan], "f4"))
 
 
@@ -91,7 +104,10 @@ def test_a_masked_integer_that_no_float_holds_is_an_error():
 def monthly(units, calendar, times, dtype="i4"):
     times = np.array(times, dtype)
     attrs = {"units": units, "bounds": "bounds"} | ({"calendar": calendar} if calendar else {})
-    return {"time": ("time", times, attrs), "bounds": (("time", "side"), np.stack([times, times + 1], axis=1))}
+    return {
+        "time": ("time", times, attrs),
+        "bounds": (("time", "side"), np.stack([times, times + 1], axis=1)),
+    }
 
 
 epochs = st.builds(
@@ -104,32 +120,46 @@ epochs = st.builds(
 )
 
 
-@given(st.sampled_from(CALENDARS), st.lists(st.tuples(epochs, st.sampled_from(["i4", "i8", "f4"])), min_size=2, max_size=3))
+@given(
+    st.sampled_from(CALENDARS),
+    st.lists(st.tuples(epochs, st.sampled_from(["i4", "i8", "f4"])), min_size=2, max_size=3),
+)
 def test_times_and_their_bounds_match_cftime_in_every_calendar(calendar, encodings):
     parts = [monthly(units, calendar, [0, 59], dtype) for units, dtype in encodings]
     expected = [xr.decode_cf(xr.Dataset(part), **CFTIME) for part in parts]
     joined = zw.concat([zw.concat(map(group, parts[:2]), dim="time"), *map(group, parts[2:])], dim="time")
     for name in ("time", "bounds"):
-        np.testing.assert_array_equal(opened(joined, **CFTIME)[name], np.concatenate([part[name] for part in expected]))
+        np.testing.assert_array_equal(
+            opened(joined, **CFTIME)[name], np.concatenate([part[name] for part in expected])
+        )
 
 
 def test_hours_then_days_become_one_unit_with_no_rounding():
-    parts = [monthly("days since 2000-01-01", None, [0]), monthly("hours since 2000-02-01", "gregorian", [0, 1])]
+    parts = [
+        monthly("days since 2000-01-01", None, [0]),
+        monthly("hours since 2000-02-01", "gregorian", [0, 1]),
+    ]
     joined = zw.concat(map(group, parts), dim="time")
     assert joined["time"].attrs["units"] == "hours since 2000-01-01"
     assert (joined["time"][...].tolist(), joined["bounds"][0].tolist()) == ([0, 744, 745], [0, 24])
 
 
 def test_missing_times_stay_missing():
-    first = described(np.array([1, -1], "i4"), attrs={"units": "days since 2000-01-01", "_FillValue": -1}, dims=["n"])
+    first = described(
+        np.array([1, -1], "i4"), attrs={"units": "days since 2000-01-01", "_FillValue": -1}, dims=["n"]
+    )
     second = described(np.array([-1, -(2**63)]), attrs={"units": "days since 2000-01-11"}, dims=["n"])
     times = opened(zw.concat([first, second]))["data"].values
     np.testing.assert_array_equal(times, np.array(["2000-01-02", "NaT", "2000-01-10", "NaT"], "M8[D]"))
 
 
-@pytest.mark.parametrize(("first", "second"), [("standard", "gregorian"), ("noleap", "365_day"), ("366_day", "ALL_LEAP")])
+@pytest.mark.parametrize(
+    ("first", "second"), [("standard", "gregorian"), ("noleap", "365_day"), ("366_day", "ALL_LEAP")]
+)
 def test_calendars_with_two_names(first, second):
-    parts = [group(monthly("days since 2000-01-01", calendar, [n])) for n, calendar in enumerate([first, second])]
+    parts = [
+        group(monthly("days since 2000-01-01", calendar, [n])) for n, calendar in enumerate([first, second])
+    ]
     assert zw.concat(parts, dim="time")["time"][...].tolist() == [0, 1]
 
 
@@ -139,7 +169,11 @@ def test_calendars_with_two_names(first, second):
         ({"units": "K"}, {"units": "degC"}, "units"),
         ({"units": "days since 2000-01-01"}, {}, "units"),
         ({"units": "months since 2000-01-01"}, {"units": "months since 2001-01-01"}, "units"),
-        ({"units": "days since 2000-01-01"}, {"units": "days since 2000-01-01", "calendar": "noleap"}, "calendar"),
+        (
+            {"units": "days since 2000-01-01"},
+            {"units": "days since 2000-01-01", "calendar": "noleap"},
+            "calendar",
+        ),
         ({"scale_factor": "2"}, {}, "scale_factor"),
     ],
 )
@@ -161,9 +195,18 @@ def test_coordinates_off_the_joined_axis_must_agree():
     assert zw.concat(close, dim="t", tolerance=1e-6)["lat"][...].tolist() == [0.1, 0.2]
 
 
+def test_coordinates_of_unlike_types_are_compared_by_value():
+    parts = [
+        group({"v": (("t", "x"), [[1, 2]]), "x": ("x", np.array([0, 1], dtype))}) for dtype in ("i8", "f8")
+    ]
+    assert zw.concat(parts, dim="t")["x"][...].tolist() == [0, 1]
+
+
 def test_a_variable_without_the_dimension_gains_it_only_if_it_differs():
     def part(n):
-        return group({"v": ("t", [0] * n), "same": ("x", [1.0, np.nan]), "field": ("x", [n, 0]), "scalar": ((), n)})
+        return group(
+            {"v": ("t", [0] * n), "same": ("x", [1.0, np.nan]), "field": ("x", [n, 0]), "scalar": ((), n)}
+        )
 
     joined = zw.concat([zw.concat([part(1), part(1)], dim="t"), part(2)], dim="t")
     assert joined["same"].dims == ("x",)

@@ -18,15 +18,36 @@ from selections import any_selection, outer, pick, shapes_and_chunks
 
 import zarrweave as zw
 
-NUMBERS = ["?", "i1", "u1", "<i2", ">i2", ">u4", "<i8", ">u8", "<f2", ">f2", "<f4", ">f4", ">f8", "<c8", ">c16"]
-RECORDS = [[("a", "<i2"), ("b", "<f8")], [("a", ">i4"), ("s", "S3"), ("v", ">f4", (2,)), ("r", [("x", ">u2")])]]
+NUMBERS = [
+    "?",
+    "i1",
+    "u1",
+    "<i2",
+    ">i2",
+    ">u4",
+    "<i8",
+    ">u8",
+    "<f2",
+    ">f2",
+    "<f4",
+    ">f4",
+    ">f8",
+    "<c8",
+    ">c16",
+]
+RECORDS = [
+    [("a", "<i2"), ("b", "<f8")],
+    [("a", ">i4"), ("s", "S3"), ("v", ">f4", (2,)), ("r", [("x", ">u2")])],
+]
 DTYPES = [*NUMBERS, "<M8[s]", ">m8[10ms]", "S3", "<U3", ">U4", *RECORDS]
 CHAINS = [(), (numcodecs.Zlib(),), (numcodecs.Zstd(),), (numcodecs.Blosc(), numcodecs.Fletcher32())]
 
 linux_only = pytest.mark.skipif(not os.path.exists("/proc/self/io"), reason="counts bytes through /proc")
 
 
-@given(st.data(), shapes_and_chunks(), st.sampled_from(DTYPES), st.sampled_from(CHAINS), st.sampled_from("CF"))
+@given(
+    st.data(), shapes_and_chunks(), st.sampled_from(DTYPES), st.sampled_from(CHAINS), st.sampled_from("CF")
+)
 def test_any_selection_of_any_array_matches_numpy(data, layout, dtype, codecs, order):
     shape, chunks = layout
     values, fill = noise(shape, dtype), noise((), dtype, seed=5)
@@ -86,7 +107,9 @@ def test_a_batch_fetches_each_chunk_once():
 
 
 @pytest.mark.parametrize("order", "CF")
-@pytest.mark.parametrize(("codec", "make"), [(numcodecs.VLenUTF8(), str), (numcodecs.VLenBytes(), str.encode)])
+@pytest.mark.parametrize(
+    ("codec", "make"), [(numcodecs.VLenUTF8(), str), (numcodecs.VLenBytes(), str.encode)]
+)
 def test_strings_of_any_length(codec, make, order):
     values = np.array([make(f"é{'x' * n}\0{n}"[: n + 1] * (n % 3)) for n in range(35)], object).reshape(5, 7)
     array = stored(values, (2, 3), [codec, numcodecs.Zlib()], order, missing=[(0, 0)])
@@ -124,7 +147,11 @@ def test_a_bad_index_is_an_index_error(key):
 
 def test_slices_with_huge_bounds_are_clamped():
     array = stored(np.arange(5))
-    assert array[-(2**70) : 2**70 : 2**70].tolist() == array.read(np.s_[-(2**70) : 2**70 : 2**70]).tolist() == [0]
+    assert (
+        array[-(2**70) : 2**70 : 2**70].tolist()
+        == array.read(np.s_[-(2**70) : 2**70 : 2**70]).tolist()
+        == [0]
+    )
 
 
 def test_out_is_filled_in_place():
@@ -211,7 +238,9 @@ def test_progress_true_shows_a_bar(capsys):
 def test_ctrl_c_stops_a_long_read():
     Path("refs.json").write_text(json.dumps(many_chunks(200_000)))
     script = "import zarrweave as zw; a = zw.open('refs.json'); print(flush=True); a[:, 0]"
-    with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE, stderr=subprocess.PIPE) as child:
+    with subprocess.Popen(
+        [sys.executable, "-c", script], stdout=subprocess.PIPE, stderr=subprocess.PIPE
+    ) as child:
         child.stdout.readline()
         time.sleep(0.3)
         child.send_signal(signal.SIGINT)

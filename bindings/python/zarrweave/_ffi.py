@@ -101,6 +101,19 @@ def split_strings(strings: Handle, as_text: bool = True) -> list[Any]:
     return [item.decode() for item in items] if as_text else items
 
 
+def string_array(strings: Handle, dtype: np.dtype[Any]) -> NDArray[Any]:
+    """The items of a `zw_strings`, as StringDType or as objects."""
+    ends = copy_array(strings.offsets, strings.count + 1, np.int64)
+    width, total = int(np.diff(ends).max(initial=1)), int(ends[-1])
+    # Fixed-width bytes convert with no Python object per item, but lose zero bytes and waste room on long outliers.
+    zeros = total - np.count_nonzero(np.frombuffer(ffi.buffer(strings.data, total), np.uint8))
+    if dtype.kind != "T" or zeros != strings.count or width * strings.count > 4 * total:
+        return np.array(split_strings(strings, as_text=dtype.kind == "T"), dtype)
+    padded = np.empty(strings.count, f"S{width}")
+    call(lib.zw_strings_pad, strings, width, ffi.from_buffer(padded), padded.nbytes)
+    return padded.astype(dtype)
+
+
 def get_strings(function: Callable[..., int], *arguments: object) -> list[str]:
     return split_strings(own("strings", function, *arguments))
 
@@ -127,6 +140,11 @@ def _plain(value: object) -> object:
 
 def to_json(value: object) -> bytes:
     return json.dumps(value, default=_plain).encode()
+
+
+def redacted(location: str | None) -> str | None:
+    """A location as it may be shown: without a user, password or query."""
+    return location and get_bytes(lib.zw_redact, text(location)).decode()
 
 
 def version() -> str:

@@ -9,7 +9,7 @@ from typing import Any, Self, overload
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from ._ffi import ERROR_SLOT, Handle, call, failure, ffi, get, get_bytes, lib, own, split_strings, to_json
+from ._ffi import ERROR_SLOT, call, failure, ffi, get, get_bytes, lib, own, string_array, to_json
 from .errors import LimitError
 from .grid import Grid
 from .manifest import Manifest
@@ -17,9 +17,9 @@ from .metadata import to_dtype, typed, zarr_document
 from .node import Node
 from .plan import ArrayPlan, Key, PartPiece, split_pieces
 from .progress import INTERRUPTIBLE, Progress, watching
-from .selection import Indexing, Selection, as_box
+from .selection import Box, Indexing, Selection, as_box
 
-_read_box = lib.zw_array_read_watched
+_read_watched = lib.zw_array_read_watched
 
 
 def _empty(shape: Sequence[int], dtype: np.dtype[Any]) -> NDArray[Any]:
@@ -190,14 +190,17 @@ class Array(Node):
         box = None if self._has_strings else as_box(key, self.shape)
         if box is None:
             return self._get(key, "numpy")
-        start, count, step, shape = box
-        out, error = _empty(shape, self.dtype), ffi.new(ERROR_SLOT)
-        buffer = ffi.from_buffer(out)
-        if status := _read_box(
+        out = self._read_box(box, _empty(box[3], self.dtype))
+        return out if box[3] else out[()]
+
+    def _read_box(self, box: Box, out: NDArray[Any]) -> NDArray[Any]:
+        start, count, step, _ = box
+        buffer, error = ffi.from_buffer(out), ffi.new(ERROR_SLOT)
+        if status := _read_watched(
             self._handle, start, count, step, len(start), buffer, out.nbytes, INTERRUPTIBLE, error
         ):
             raise failure(status, error[0])
-        return out if shape else out[()]
+        return out
 
     def _get(self, key: Any, indexing: Indexing) -> Any:
         values = self.read(key, indexing=indexing)
@@ -256,20 +259,26 @@ class Array(Node):
 
         `progress` is True for a bar, or a function of the elements done and the total, which may raise to cancel.
         """
-        resolved = Selection(selection, self.shape, indexing)
-        if out is None:
-            return self._read([resolved], [None], progress)[0]
+        box = None if self._has_strings or progress else as_box(selection, self.shape)
+        resolved = [] if box else [Selection(selection, self.shape, indexing)]
+        shape = tuple(box[3]) if box else resolved[0].shape
+        target = out if out is not None and self._can_fill(out, shape) else None
+        if box:
+            values = self._read_box(box, _empty(shape, self.dtype) if target is None else target)
+        else:
+            [values] = self._read(resolved, [target], progress)
+        if out is None or out is values:
+            return values
+        out[...] = values
+        return out
+
+    def _can_fill(self, out: NDArray[Any], shape: tuple[int, ...]) -> bool:
+        """Whether a native read can write straight into `out`, which must at least be able to take the values."""
         if not isinstance(out, np.ndarray) or not out.flags.writeable:
             raise ValueError("out must be a writable NumPy array")
-        if out.shape != resolved.shape or not np.can_cast(self.dtype, out.dtype, "equiv"):
-            raise ValueError(
-                f"out is {out.shape} {out.dtype}, but the selection is {resolved.shape} {self.dtype}"
-            )
-        is_direct = out.flags.c_contiguous and out.dtype == self.dtype and not self._has_strings
-        [values] = self._read([resolved], [out if is_direct else None], progress)
-        if not is_direct:
-            out[...] = values
-        return out
+        if out.shape != shape or not np.can_cast(self.dtype, out.dtype, "equiv"):
+            raise ValueError(f"out is {out.shape} {out.dtype}, but the selection is {shape} {self.dtype}")
+        return out.flags.c_contiguous and out.dtype == self.dtype and not self._has_strings
 
     def read_batch(
         self, selections: Iterable[Any], progress: Progress = None, *, indexing: Indexing = "numpy"
@@ -287,7 +296,10 @@ class Array(Node):
                 lists = ffi.new("zw_strings *[]", len(handles))
                 call(lib.zw_array_read_strings, self._handle, handles, len(handles), watcher, lists)
                 owned = [ffi.gc(strings, lib.zw_strings_free) for strings in lists]
-                return list(map(self._string_array, owned, shapes))
+                return [
+                    string_array(one, self.dtype).reshape(shape)
+                    for one, shape in zip(owned, shapes, strict=True)
+                ]
             outs = [
                 _empty(shape, self.dtype) if out is None else out
                 for shape, out in zip(shapes, given, strict=True)
@@ -295,9 +307,6 @@ class Array(Node):
             buffers, sizes = [ffi.from_buffer(out) for out in outs], [out.nbytes for out in outs]
             call(lib.zw_array_read_batch, self._handle, handles, buffers, sizes, len(handles), watcher)
             return outs
-
-    def _string_array(self, strings: Handle, shape: tuple[int, ...]) -> NDArray[Any]:
-        return np.array(split_strings(strings, as_text=self.dtype.kind == "T"), self.dtype).reshape(shape)
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         if copy is False:

@@ -22,10 +22,7 @@ _TASK_BYTES = 64 << 20
 
 class LazyValues(BackendArray):
     def __init__(self, array: Array) -> None:
-        self.array, self.shape = array, array.shape
-        self.dtype = (
-            np.dtype(object, metadata={"element_type": str}) if array.dtype.kind == "T" else array.dtype
-        )
+        self.array, self.shape, self.dtype = array, array.shape, array.dtype
 
     def __getitem__(self, key: indexing.ExplicitIndexer) -> NDArray[Any]:
         if isinstance(key, indexing.BasicIndexer):

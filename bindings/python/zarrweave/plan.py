@@ -1,5 +1,6 @@
 """Plans: what selections take from each chunk or part, as NumPy index expressions."""
 
+import itertools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -9,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ._ffi import Handle, call, copy_array, ffi, lib, own
+from ._ffi import Handle, call, copy_array, ffi, get_counts, lib, own, redacted
 
 if TYPE_CHECKING:
     from .array import Array
@@ -48,6 +49,10 @@ class ChunkRead:
     """The chunk's file, or its shard's; None if it is inline or missing."""
     ranges: list[tuple[int, int]] | None
     """The first byte and end of each range to fetch; None if that takes a shard's index or a file's size."""
+
+    def __repr__(self) -> str:
+        fields = vars(self) | {"location": redacted(self.location)}
+        return f"ChunkRead({', '.join(f'{name}={value!r}' for name, value in fields.items())})"
 
     def __iter__(self) -> Iterator[Any]:
         return iter((self.coords, self.chunk_selection, self.out_selection, self.is_complete))
@@ -136,7 +141,28 @@ class Plan(_Plan):
         return self._out_shapes[0]
 
     def __iter__(self) -> Iterator[Piece]:
+        counts = get_counts(lib.zw_plan_shape, self._handle)
+        if len(counts) > 1 and sum(counts) < min(len(self), 100_000):
+            first = next(map(self._piece, self._pieces()))
+            kept = [item for item in first.chunk_selection if not isinstance(item, int)]
+            if len(kept) == len(first.out_selection) and all(np.ndim(item) < 2 for item in kept):
+                return self._product(counts)
         return map(self._piece, self._pieces())
+
+    def _product(self, counts: tuple[int, ...]) -> Iterator[Piece]:
+        """What a piece takes along an axis depends on that axis alone, so each such share is converted once."""
+        coords, inside, out, complete = [], [], list[list[Any]](), []
+        for axis, count in enumerate(counts):
+            stride = math.prod(counts[axis + 1 :])
+            handles = [own("piece", lib.zw_plan_piece, self._handle, n * stride) for n in range(count)]
+            pieces = list(map(self._piece, handles))
+            coords.append([piece.coords[axis] for piece in pieces])
+            inside.append([piece.chunk_selection[axis] for piece in pieces])
+            complete.append([handle.complete_axes >> axis & 1 for handle in handles])
+            if not isinstance(inside[-1][0], int):
+                out.append([piece.out_selection[len(out)] for piece in pieces])
+        fields = [itertools.product(*shares) for shares in (coords, inside, out)]
+        return map(Piece, *fields, map(all, itertools.product(*complete)))
 
 
 class BatchPlan(_Plan):

@@ -6,10 +6,10 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ._ffi import Handle, ffi, get_counts, lib, own
+from ._ffi import NULL, Handle, ffi, get_counts, lib, own
 
 Indexing = Literal["numpy", "outer", "points"]
-Box = tuple[list[int], list[int], list[int], list[int]]
+Box = tuple[list[int], list[int], Any, list[int]]
 
 _INDEXING = {"numpy": lib.ZW_INDEXING_NUMPY, "outer": lib.ZW_INDEXING_OUTER, "points": lib.ZW_INDEXING_POINTS}
 _LARGEST = 2**63 - 2
@@ -56,7 +56,10 @@ def _index(item: Any, borrowed: list[Handle]) -> tuple[Any, ...]:
         raise IndexError(
             f"an index must be an integer, slice, ..., None, or array of integers or booleans: {item!r}"
         )
-    borrowed += ffi.from_buffer(np.require(values, requirements=["C", "A"])), ffi.new("uint64_t[]", values.shape)
+    borrowed += (
+        ffi.from_buffer(np.require(values, requirements=["C", "A"])),
+        ffi.new("uint64_t[]", values.shape),
+    )
     return kind, 0, 0, 0, *borrowed[-2:], values.ndim
 
 
@@ -65,20 +68,25 @@ def as_box(key: Any, shape: tuple[int, ...]) -> Box | None:
 
     Such a key needs no `Selection`, which halves the cost of a small read.
     """
-    items = key if type(key) is tuple else (key,)
-    if len(items) > len(shape):
+    starts, counts, steps, kept, axis = [0] * len(shape), [*shape], NULL, [], 0
+    try:
+        for item in key if type(key) is tuple else (key,):
+            length = shape[axis]
+            if type(item) is slice:
+                start, stop, step = item.indices(length)
+                if step == 1:
+                    count = stop - start if stop > start else 0
+                elif (count := len(range(start, stop, step))) > 1:
+                    steps = steps or [1] * len(shape)
+                    steps[axis] = step
+                starts[axis], counts[axis] = start if count else 0, count
+                kept.append(count)
+            elif type(item) is int and -length <= item < length:
+                starts[axis], counts[axis] = item % length, 1
+            else:
+                return None
+            axis += 1
+    except IndexError:
         return None
-    starts, counts, steps, kept = [0] * len(shape), list(shape), [1] * len(shape), []
-    for axis, item in enumerate(items):
-        if type(item) is slice:
-            span = range(shape[axis])[item]
-            counts[axis] = count = len(span)
-            kept.append(count)
-            if count:
-                starts[axis], steps[axis] = span.start, span.step if count > 1 else 1
-        elif type(item) is int and -shape[axis] <= item < shape[axis]:
-            starts[axis], counts[axis] = item % shape[axis], 1
-        else:
-            return None
-    kept += shape[len(items) :]
+    kept += shape[axis:]
     return starts, counts, steps, kept

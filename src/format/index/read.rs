@@ -104,11 +104,7 @@ impl Index {
     /// An array inside another. It is no member of what was opened, so it has no identity there.
     fn inner_array(self: &Arc<Self>, document: &Json, depth: usize) -> Result<Array> {
         let label = self.label(document, document.get("name").as_str().unwrap_or("").into());
-        self.array(
-            document,
-            Label { origin: Origin { identity: None, ..Origin::clone(&label.origin) }.into(), ..label },
-            depth,
-        )
+        self.array(document, label.derived(), depth)
     }
 
     fn array(self: &Arc<Self>, document: &Json, label: Label, depth: usize) -> Result<Array> {

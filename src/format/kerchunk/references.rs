@@ -5,10 +5,10 @@ use std::sync::Arc;
 use indexmap::{IndexMap, IndexSet};
 
 use super::template::Templates;
-use crate::array::{KeyEncoding, Label, Node};
+use crate::array::{Chunks, KeyEncoding, Label, Node};
 use crate::error::{Result, bail, ensure, error};
 use crate::format::ArrayDocument;
-use crate::format::catalog::{Catalog, METADATA_FILES, label_at};
+use crate::format::catalog::{Catalog, METADATA_FILES};
 use crate::grid::{self, Coords};
 use crate::json::Json;
 use crate::limits;
@@ -32,7 +32,7 @@ pub(super) struct References {
 
 /// An array that is collecting its chunks.
 struct Collecting {
-    document: Result<ArrayDocument>,
+    keys: KeyEncoding,
     grid_shape: Coords,
     page: PageBuilder,
     /// Chunks past the end of the first axis.
@@ -40,16 +40,21 @@ struct Collecting {
 }
 
 impl Collecting {
+    fn new(document: Arc<ArrayDocument>) -> Self {
+        let (page, surplus) = Default::default();
+        Self { keys: document.keys, grid_shape: document.grid.grid_shape(), page, surplus }
+    }
+
     /// kerchunk leaves keys past the first axis when files have more records than their coordinate has values.
     /// Whole records after a complete grid cannot stand for anything inside it, so they are only reported.
-    fn into_manifest(mut self, label: &Label) -> Result<Manifest> {
+    fn into_manifest(mut self, path: &str) -> Result<Manifest> {
         let Some((first, last)) = self.surplus.first().zip(self.surplus.last()) else {
             return Manifest::from_page(&self.grid_shape, self.page);
         };
         let what = format!("the chunk {first:?} is outside the grid of {:?} chunks", self.grid_shape);
         let whole_records =
             (last[0] + 1 - self.grid_shape[0]).saturating_mul(cell_count(&self.grid_shape[1..])?);
-        self.page.oddity = Some(format!("{label}: {what}, and is not read"));
+        self.page.oddity = Some(format!("array {path:?}: {what}, and is not read"));
         let manifest = Manifest::from_page(&self.grid_shape, self.page)?;
         ensure!(
             self.surplus.len() as u64 == whole_records && manifest.counts()?.missing_chunks == 0,
@@ -61,8 +66,8 @@ impl Collecting {
 
     /// Takes a key that is not one of the grid's.
     #[cold]
-    fn add_surplus(&mut self, keys: KeyEncoding, key: &[u8], start: usize) -> Result<()> {
-        let mut unbounded = self.grid_shape.clone();
+    fn add_surplus(&mut self, key: &[u8], start: usize) -> Result<()> {
+        let (keys, mut unbounded) = (self.keys, self.grid_shape.clone());
         if let [records, _, ..] = unbounded.as_mut_slice() {
             *records = u64::MAX;
         }
@@ -139,49 +144,30 @@ impl References {
             self.targets.sources.push(access.source(text, None));
         }
         let mut catalog = Catalog::default();
-        for (key, entry) in &self.metadata {
-            catalog.insert(key, document(self.targets.reference(*entry)).map_err(|error| error.at(key))?)?;
+        for (key, entry) in std::mem::take(&mut self.metadata) {
+            catalog.insert(&key, document(self.targets.reference(entry)).map_err(|error| error.at(&key))?)?;
         }
-        let mut arrays = catalog
-            .arrays()?
-            .into_iter()
-            .map(|(path, document)| {
-                let grid_shape =
-                    document.as_ref().map(|document| document.grid.grid_shape()).unwrap_or_default();
-                (
-                    path.into_bytes(),
-                    Collecting {
-                        document,
-                        grid_shape,
-                        page: PageBuilder::default(),
-                        surplus: Default::default(),
-                    },
-                )
-            })
-            .collect();
+        let arrays = catalog.arrays()?.into_iter();
+        let mut arrays =
+            arrays.map(|(path, document)| (path.as_bytes(), document.map(Collecting::new))).collect();
         self.distribute(&mut arrays)?;
         drop(self);
 
-        let mut built = Vec::new();
-        for (path, collecting) in arrays {
-            let path = String::from_utf8_lossy(&path).into_owned();
-            let label = label_at(&label, &path);
-            let array = match collecting.document.clone() {
-                Ok(document) => {
-                    let array = collecting
-                        .into_manifest(&label)
-                        .and_then(|manifest| document.with_manifest(manifest, label.clone()));
-                    Ok(array.map_err(|error| error.at(&label))?)
-                }
-                Err(error) => Err(error),
-            };
-            built.push((path, array));
+        let mut manifests = foldhash::HashMap::default();
+        for (path, array) in arrays.into_iter().filter_map(|(path, array)| Some((path, array?))) {
+            let path = String::from_utf8_lossy(path).into_owned();
+            let manifest =
+                array.into_manifest(&path).map_err(|error| error.at(format_args!("array {path:?}")))?;
+            manifests.insert(path, manifest);
         }
-        catalog.assemble(built, &label)
+        catalog.open(&label, move |path, _| Ok(Chunks::Manifest(manifests[path].clone())))
     }
 
     /// Gives each chunk to its array. A key that fits none is an error, since dropping it would read as fill.
-    fn distribute(&self, arrays: &mut IndexMap<Vec<u8>, Collecting>) -> Result<()> {
+    fn distribute(
+        &self,
+        arrays: &mut IndexMap<&[u8], Option<Collecting>, foldhash::fast::RandomState>,
+    ) -> Result<()> {
         let (mut coded, mut key) = (self.keys.as_slice(), Vec::new());
         // The array of the last key, and how much of that key was its path and slash.
         let mut last: Option<(usize, usize)> = None;
@@ -209,13 +195,12 @@ impl References {
                 );
                 continue;
             };
-            let array = &mut arrays[number];
-            let Ok(ArrayDocument { keys, .. }) = array.document else { continue };
-            match keys.parse(&key[start..], &array.grid_shape) {
+            let Some(array) = &mut arrays[number] else { continue };
+            match array.keys.parse(&key[start..], &array.grid_shape) {
                 Some(coords) => {
                     array.page.push_from(grid::position(&coords, &array.grid_shape)?, entry, &self.targets)?
                 }
-                None => array.add_surplus(keys, &key, start)?,
+                None => array.add_surplus(&key, start)?,
             }
         }
         Ok(())
@@ -238,5 +223,5 @@ fn document(reference: Reference) -> Result<Json> {
         }
         Reference::Missing => Default::default(),
     };
-    Json::parse(&bytes)
+    String::from_utf8(bytes.into()).map(Json::Text).map_err(|_| error!(Format, "the metadata is not UTF-8"))
 }

@@ -5,15 +5,16 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use bytes::Bytes;
-use parquet::column::reader::{ColumnReader, ColumnReaderImpl};
+use parquet::column::reader::{ColumnReader, ColumnReaderImpl, get_column_reader};
 use parquet::data_type::{ByteArray, DataType};
 use parquet::errors::ParquetError;
-use parquet::file::reader::{FileReader, RowGroupReader, SerializedFileReader};
+use parquet::file::metadata::{ParquetMetaDataReader, RowGroupMetaData};
 
+use super::pages::Pages;
 use super::partition_name;
-use crate::array::{Label, Node};
+use crate::array::{Chunks, Label, Node};
 use crate::error::{Error, Result, bail, ensure, error};
-use crate::format::catalog::{Catalog, label_at};
+use crate::format::catalog::Catalog;
 use crate::json::Json;
 use crate::manifest::{Manifest, Page, PageBuilder, PageLoader, Reference, cell_count};
 use crate::process::Memo;
@@ -39,17 +40,11 @@ pub(crate) fn open(source: &Arc<Source>, document: &Json, stamp: Stamp, label: &
     let metadata = source.child(".zmetadata").with_stamp(Some(stamp));
     let folder =
         Arc::new(Folder { source: source.clone(), metadata, record_size, access, sources: Memo::default() });
-    let catalog = Catalog::from_members(document.get("metadata"))?;
-    let arrays = catalog.arrays()?.into_iter().map(|(path, document)| {
-        let array = document.and_then(|document| {
-            let shape = document.grid.grid_shape();
-            let partitions =
-                Partitions { folder: folder.clone(), path: path.clone(), cells: cell_count(&shape)? };
-            document.with_manifest(Manifest::stored(&shape, partitions)?, label_at(label, &path))
-        });
-        (path, array)
-    });
-    catalog.assemble(arrays, label)
+    Catalog::from_members(document.get("metadata"))?.open(label, move |path, document| {
+        let shape = document.grid.grid_shape();
+        let partitions = Partitions { folder: folder.clone(), path: path.into(), cells: cell_count(&shape)? };
+        Manifest::stored(&shape, partitions).map(Chunks::Manifest)
+    })
 }
 
 struct Partitions {
@@ -89,24 +84,45 @@ impl PageLoader for Partitions {
 }
 
 fn invalid(cause: ParquetError) -> Error {
-    error!(Format, "{cause}")
+    match &cause {
+        ParquetError::External(ours)
+            if let Some(error) = ours.downcast_ref::<Error>()
+                && error.kind() == crate::ErrorKind::Limit =>
+        {
+            error.clone()
+        }
+        _ => error!(Format, "{cause}"),
+    }
+}
+
+/// The parquet crate recurses into a schema of any depth, and would overflow the stack.
+fn check_schema_is_small(file: &[u8]) -> Result<()> {
+    let footer = file.split_last_chunk::<8>().and_then(|(rest, end)| {
+        rest.get(rest.len().checked_sub(bytemuck::pod_read_unaligned::<u32>(&end[..4]) as usize)?..)
+    });
+    // In Thrift's compact form: the version, then the schema as a list of fewer than 128 elements.
+    let is_small =
+        matches!(footer, Some([0x15, ..0x80, 0x19, ..0xf0, ..] | [0x15, ..0x80, 0x19, _, ..0x80, ..]));
+    ensure!(is_small, Format, "this is not a Parquet file with the few columns that references have");
+    Ok(())
 }
 
 impl Folder {
     fn decode(&self, file: Bytes, cells: u64, page: &mut PageBuilder) -> Result<()> {
-        let file = SerializedFileReader::new(file).map_err(invalid)?;
+        check_schema_is_small(&file)?;
+        let metadata = ParquetMetaDataReader::new().parse_and_finish(&file).map_err(invalid)?;
         let (mut cell, mut last) = (0u64, None::<(ByteArray, usize)>);
         let mut numbers = foldhash::HashMap::<Vec<u8>, usize>::default();
-        for number in 0..file.num_row_groups() {
-            let group = file.get_row_group(number).map_err(invalid)?;
-            let [mut paths, mut raws] = [Column::find(&*group, "path")?, Column::find(&*group, "raw")?];
-            let [mut offsets, mut sizes] = [Column::find(&*group, "offset")?, Column::find(&*group, "size")?];
+        for group in metadata.row_groups() {
+            let column = |name| Column::find(&file, group, name);
+            let [mut paths, mut raws] = [column("path")?, column("raw")?];
+            let [mut offsets, mut sizes] = [column("offset")?, column("size")?];
             ensure!(
                 paths.reader.is_some() || raws.reader.is_some(),
                 Format,
                 "there is neither a \"path\" nor a \"raw\" column"
             );
-            let end = cells.min(cell.saturating_add(group.metadata().num_rows().max(0) as u64));
+            let end = cells.min(cell.saturating_add(group.num_rows().max(0) as u64));
             while cell < end {
                 let rows = BATCH.min((end - cell) as usize);
                 page.reserve(rows as u64)?;
@@ -182,12 +198,13 @@ struct Column {
 }
 
 impl Column {
-    fn find(group: &dyn RowGroupReader, name: &'static str) -> Result<Self> {
-        let columns = group.metadata().schema_descr().columns();
+    fn find(file: &Bytes, group: &RowGroupMetaData, name: &'static str) -> Result<Self> {
+        let columns = group.schema_descr().columns();
         let Some(number) = columns.iter().position(|column| column.path().parts() == [name]) else {
             return Ok(Self::default());
         };
-        let reader = Some(group.get_column_reader(number).map_err(invalid)?);
+        let pages = Pages::new(file, group.column(number)).map_err(invalid)?;
+        let reader = Some(get_column_reader(columns[number].clone(), pages));
         Ok(Self { name, reader, is_optional: columns[number].max_def_level() > 0, ..Self::default() })
     }
 

@@ -21,9 +21,6 @@ use crate::json::{Object, object};
 use crate::manifest::{Manifest, Reference};
 use crate::source::Source;
 
-const SCHEMA: &str = "message schema {
-    optional binary path (UTF8); required int64 offset; required int64 size; optional binary raw;
-}";
 const MOST_ROWS: u64 = 100_000;
 /// A sparse array with more partitions than this gets no files for its empty ones.
 const MOST_EMPTY_FILES: u64 = 1000;
@@ -61,8 +58,9 @@ fn write_array(
     let (mut number, mut rows) = (0, Rows::default());
     let mut flush_until = |next: u64, rows: &mut Rows| {
         while number < next {
+            let chunks = record_size.min(manifest.cells() - number * record_size);
             let bytes = std::mem::take(rows)
-                .encode(record_size as usize)
+                .encode(chunks as usize, record_size as usize)
                 .map_err(|cause| error!(Write, "{cause}"))?;
             write_durably(&folder.join(partition_name(number)), &bytes)?;
             number = if count <= MOST_EMPTY_FILES { number + 1 } else { next };
@@ -117,8 +115,13 @@ impl Rows {
         [&mut self.offsets, &mut self.sizes].into_iter().for_each(|numbers| numbers.resize(rows, 0));
     }
 
-    fn encode(mut self, record_size: usize) -> Result<Vec<u8>, ParquetError> {
+    fn encode(mut self, chunks: usize, record_size: usize) -> Result<Vec<u8>, ParquetError> {
         self.pad_to(record_size);
+        // pandas turns a text column of only nulls into NaN, which fsspec takes for a path.
+        let text = if self.paths.is_empty() && self.raws.len() < chunks { "" } else { "(UTF8)" };
+        let schema = format!(
+            "message schema {{ optional binary path {text}; required int64 offset; required int64 size; optional binary raw; }}"
+        );
         let properties = WriterProperties::builder()
             .set_compression(Compression::ZSTD(ZstdLevel::default()))
             .set_statistics_enabled(EnabledStatistics::None)
@@ -131,7 +134,7 @@ impl Rows {
             .set_dictionary_page_size_limit(usize::MAX);
         let mut file = SerializedFileWriter::new(
             Vec::new(),
-            parse_message_type(SCHEMA)?.into(),
+            parse_message_type(&schema)?.into(),
             properties.build().into(),
         )?;
         let mut group = file.next_row_group()?;

@@ -40,6 +40,7 @@ _SHARED_CODECS |= {
     f"numcodecs.{name}" for name in ("zlib", "gzip", "zstd", "blosc", "lz4", "bz2", "lzma", "shuffle")
 }
 _SHARED_CODECS |= {f"numcodecs.{name}" for name in ("fletcher32", "crc32", "crc32c", "adler32")}
+_DIGITS = re.compile(r"\d+")
 # Reads up to these sizes take less time than handing them to another thread.
 _QUICK_ELEMENTS, _QUICK_DECODED = 32_768, 262_144
 
@@ -61,15 +62,15 @@ class _Target:
         self.metadata, self.store = metadata, store
         self.key_depth = metadata.encode_chunk_key((0,) * metadata.ndim).count("/") + 1
         self.arrays: dict[str, Array | None] = {}
+        self.is_regular = not hasattr(getattr(metadata, "chunk_grid", None), "chunk_shapes")
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _Target, (self.metadata, self.store)
 
     def split_key(self, key: str) -> tuple[str, list[int]]:
         """The array's path and the chunk's coordinates."""
-        names = key.split("/")
-        coords = re.findall(r"\d+", "/".join(names[-self.key_depth :]))
-        return "/".join(names[: -self.key_depth]), list(map(int, coords))[: self.metadata.ndim]
+        path = f"/{key}".rsplit("/", self.key_depth)[0]
+        return path[1:], list(map(int, _DIGITS.findall(key, len(path))))[: self.metadata.ndim]
 
     def array(self, path: str) -> Array | None:
         if path not in self.arrays:
@@ -90,7 +91,7 @@ class _Target:
         if metadata.fill_value is None and metadata.dtype.to_native_dtype().kind in "Mm":
             return None
         # zarr keeps its pipeline when the array is resized. On a regular grid the shape changes no chunk.
-        if document.get("chunk_grid", {}).get("name") != "rectilinear":
+        if self.is_regular:
             document["shape"] = [2**62] * metadata.ndim
         location = text(str(self.store.root.absolute() / path))
         return Array._wrap(
@@ -130,15 +131,19 @@ class CodecPipeline(BatchedCodecPipeline):
         return await super().read(batch, out, drop_axes)
 
     @staticmethod
-    async def _read_natively(target: _Target, batch: list[Any], values: NDArray[Any], drop_axes: tuple[int, ...]) -> bool:
+    async def _read_natively(
+        target: _Target, batch: list[Any], values: NDArray[Any], drop_axes: tuple[int, ...]
+    ) -> bool:
         # Which chunks were missing is known only to zarr's own pipeline.
         if not isinstance(values, np.ndarray) or not getattr(batch[0][1].config, "read_missing_chunks", True):
             return False
         array = target.array(target.split_key(batch[0][0].path)[0])
         if array is None or not np.can_cast(array.dtype, values.dtype, "equiv"):
             return False
-        chunk_shape = None if array.ndim and _is_rectilinear(target.metadata) else batch[0][1].shape
-        found = whole_selection(batch, lambda key: target.split_key(key)[1], values.shape, drop_axes, array, chunk_shape)
+        chunk_shape = batch[0][1].shape if target.is_regular else None
+        found = whole_selection(
+            batch, lambda key: target.split_key(key)[1], values.shape, drop_axes, array, chunk_shape
+        )
         if found is None:
             return False
         key, indexing = found
@@ -147,10 +152,6 @@ class CodecPipeline(BatchedCodecPipeline):
         else:
             await asyncio.to_thread(array.read, key, values, indexing=indexing)
         return True
-
-
-def _is_rectilinear(metadata: Any) -> bool:
-    return hasattr(getattr(metadata, "chunk_grid", None), "chunk_shapes")
 
 
 register_pipeline(CodecPipeline)

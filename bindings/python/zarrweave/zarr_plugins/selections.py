@@ -47,15 +47,16 @@ def whole_selection(
 
 def _box(first: Any, last: Any, origin: Callable[[Any], list[int]], out_shape: tuple[int, ...]) -> Found:
     """Chunks come in C order, so the first and the last hold the bounds of every slice."""
-    axes = zip(first[2], origin(first), last[2], origin(last), strict=True)
-    key = tuple(
-        slice(a.start + low, b.stop + high, a.step) if isinstance(a, slice) else int(a) + low
-        for a, low, b, high in axes
-    )
-    shape = tuple(
-        len(range(item.start, item.stop, item.step or 1)) for item in key if isinstance(item, slice)
-    )
-    return (key, "numpy") if shape == out_shape else None
+    key, shape, start = list[Any](), [], origin(first)
+    for a, low, b, high in zip(
+        first[2], start, last[2], start if last is first else origin(last), strict=True
+    ):
+        if isinstance(a, slice):
+            key.append(slice(a.start + low, b.stop + high, a.step))
+            shape.append(len(range(a.start + low, b.stop + high, a.step or 1)))
+        else:
+            key.append(int(a) + low)
+    return (tuple(key), "numpy") if tuple(shape) == out_shape else None
 
 
 def _points(batch: list[Any], origin: Callable[[Any], list[int]], out_shape: tuple[int, ...]) -> Found:
@@ -66,7 +67,12 @@ def _points(batch: list[Any], origin: Callable[[Any], list[int]], out_shape: tup
     return (tuple(points), "points") if len(out_shape) == 1 else None
 
 
-def _outer(batch: list[Any], origin: Callable[[Any], list[int]], out_shape: tuple[int, ...], drop_axes: tuple[int, ...]) -> Found:
+def _outer(
+    batch: list[Any],
+    origin: Callable[[Any], list[int]],
+    out_shape: tuple[int, ...],
+    drop_axes: tuple[int, ...],
+) -> Found:
     """Each output axis gets an index array. An integer has become an array of one, listed in `drop_axes`."""
     inside, out = batch[0][2:4]
     spread = [axis for axis in range(len(inside)) if axis not in drop_axes]
