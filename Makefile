@@ -30,6 +30,8 @@ lint: develop $(VENV)/.lint $(CBINDGEN)
 
 bench: develop $(VENV)/.bench
 	$(BIN)/python benches/run.py $(BENCH)
+	$(BIN)/python benches/scan.py 1000
+	$(BIN)/python benches/languages/run.py $(if $(GDAL),--gdal $(GDAL))
 
 header: $(CBINDGEN)
 	$(CBINDGEN) --quiet --output include/zarrweave.h
