@@ -174,7 +174,8 @@ def importing(setting: Setting) -> Calls:
 def command_line(setting: Setting) -> Calls:
     path = setting.folder / "refs.json"
     path.write_text(json.dumps(references(setting, 100 * setting.scale)))
-    script = f"import fsspec, zarr; print(zarr.open_array(fsspec.get_mapper('reference://a', fo={str(path)!r}), mode='r')[0, 8:12])"
+    store = f"fsspec.get_mapper('reference://a', fo={str(path)!r})"
+    script = f"import fsspec, zarr; print(zarr.open_array({store}, mode='r')[0, 8:12])"
     return {
         "zarrweave": partial(run, sys.executable, "-m", "zarrweave", "read", path, "a", "0, 8:12"),
         "fsspec script": partial(run, sys.executable, "-c", script),

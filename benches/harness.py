@@ -35,7 +35,10 @@ def case(name: str) -> Callable[[Callable[[Setting], Calls]], Callable[[Setting]
 
 
 def race(calls: Calls, seconds: float) -> dict[str, float]:
-    """The median time of each call, after a first run whose values are compared. That run counts if it is slow."""
+    """The median time of each call, after a first run whose values are compared.
+
+    That run counts if it is slow.
+    """
     samples: dict[str, list[float]] = {}
     expected = None
     for name, call in calls.items():

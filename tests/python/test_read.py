@@ -103,7 +103,7 @@ def test_a_batch_gives_what_single_reads_give(data, layout, codecs):
 def test_a_batch_fetches_each_chunk_once():
     array = stored(noise((100, 100), "f8"), (50, 100), [numcodecs.Zlib()])
     array[0]
-    assert bytes_read(lambda: array.read_batch([n for n in range(100)])) == array.manifest.nbytes
+    assert bytes_read(lambda: array.read_batch(range(100))) == array.manifest.nbytes
 
 
 @pytest.mark.parametrize("order", "CF")

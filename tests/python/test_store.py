@@ -19,7 +19,10 @@ PROTOTYPE = default_buffer_prototype()
 
 
 class Injectable(zw.Store):
-    """zarr's suite puts arbitrary keys in a store. Each becomes the one chunk of an array, and is read through it."""
+    """zarr's suite puts arbitrary keys in a store.
+
+    Each becomes the one chunk of an array, and is read through it.
+    """
 
     def __init__(self, read_only=True):
         super().__init__(zw.Group({}), read_only=read_only)
@@ -32,7 +35,11 @@ class Injectable(zw.Store):
         self.values[key] = zw.Store(refs)
 
     def get_sync(self, key, **request):
-        return self.values[key].get_sync("c/0", **request) if key in self.values else super().get_sync(key, **request)
+        return (
+            self.values[key].get_sync("c/0", **request)
+            if key in self.values
+            else super().get_sync(key, **request)
+        )
 
     async def _size(self, key):
         return await self.values[key]._size("c/0") if key in self.values else -1
@@ -67,7 +74,9 @@ class TestZarrsOwnSuite:
 
 
 for name, test in vars(suite.StoreTests).items():
-    wanted = name.startswith(("test_get", "test_store_type", "test_store_eq", "test_store_context", "test_read_only"))
+    wanted = name.startswith(
+        ("test_get", "test_store_type", "test_store_eq", "test_store_context", "test_read_only")
+    )
     writes = any(part in name for part in ("getsize_prefix", "parity", "get_sync", "json", "get_bytes"))
     if wanted and not writes:
         setattr(TestZarrsOwnSuite, name, test)
@@ -84,7 +93,13 @@ def test_requests_are_clamped_to_the_chunk(inline):
     if inline:
         refs["1"] = bytes([4, 5, 6, 7])
     store = zw.Store(refs)
-    requests = [RangeByteRequest(2, 50), SuffixByteRequest(50), OffsetByteRequest(3), OffsetByteRequest(9), SuffixByteRequest(0)]
+    requests = [
+        RangeByteRequest(2, 50),
+        SuffixByteRequest(50),
+        OffsetByteRequest(3),
+        OffsetByteRequest(9),
+        SuffixByteRequest(0),
+    ]
     assert [fetch(store, "c/1", request) for request in requests] == [b"\6\7", b"\4\5\6\7", b"\7", b"", b""]
 
 
@@ -95,7 +110,12 @@ async def test_listing_sizes_and_existence():
     keys = ["zarr.json", "g/zarr.json", "g/a/zarr.json", *chunks, "s/zarr.json", "s/c"]
     assert [key async for key in store.list()] == keys
     assert [key async for key in store.list_prefix("g/a/c/1")] == chunks[1:]
-    for prefix, names in [("", ["zarr.json", "g", "s"]), ("g/a", ["zarr.json", "c"]), ("g/a/c/", ["0", "1"]), ("x", [])]:
+    for prefix, names in [
+        ("", ["zarr.json", "g", "s"]),
+        ("g/a", ["zarr.json", "c"]),
+        ("g/a/c/", ["0", "1"]),
+        ("x", []),
+    ]:
         assert [name async for name in store.list_dir(prefix)] == names
     for key in keys:
         assert await store.exists(key)
@@ -111,16 +131,26 @@ async def test_get_ranges():
     store = zw.Store(references(np.arange(100, dtype="u1")))
     requests = [RangeByteRequest(1, 3), RangeByteRequest(98, 200), SuffixByteRequest(1)]
     batches = [batch async for batch in store.get_ranges("c/0", requests, prototype=PROTOTYPE)]
-    assert {n: list(buffer.to_bytes()) for batch in batches for n, buffer in batch} == {0: [1, 2], 1: [98, 99], 2: [99]}
+    assert {n: list(buffer.to_bytes()) for batch in batches for n, buffer in batch} == {
+        0: [1, 2],
+        1: [98, 99],
+        2: [99],
+    }
 
 
 def test_equality_pickling_and_refusing_writes():
     stored(np.arange(4)).save("a.zw")
     store = zw.Store("a.zw")
-    assert store == zw.Store("a.zw") == pickle.loads(pickle.dumps(store)) != zw.Store(references(np.arange(4)))
+    assert (
+        store == zw.Store("a.zw") == pickle.loads(pickle.dumps(store)) != zw.Store(references(np.arange(4)))
+    )
     array = pickle.loads(pickle.dumps(zarr.open_array(store, mode="r")))
     assert array[1:].tolist() == [1, 2, 3]
-    for write in (lambda: array.__setitem__(0, 1), lambda: store.delete_sync("c/0"), lambda: store.with_read_only(False)):
+    for write in (
+        lambda: array.__setitem__(0, 1),
+        lambda: store.delete_sync("c/0"),
+        lambda: store.with_read_only(False),
+    ):
         with pytest.raises(ValueError, match="read-only"):
             write()
 
@@ -128,7 +158,19 @@ def test_equality_pickling_and_refusing_writes():
 @pytest.mark.filterwarnings("ignore::FutureWarning")
 @pytest.mark.parametrize("order", "CF")
 @pytest.mark.parametrize(
-    "dtype", ["?", ">i2", "f2", ">c8", ">M8[s]", "m8[10ms]", "S3", ">U3", [("a", "<i2"), ("b", "S2")], [("a", ">f8"), ("b", "i1")]]
+    "dtype",
+    [
+        "?",
+        ">i2",
+        "f2",
+        ">c8",
+        ">M8[s]",
+        "m8[10ms]",
+        "S3",
+        ">U3",
+        [("a", "<i2"), ("b", "S2")],
+        [("a", ">f8"), ("b", "i1")],
+    ],
 )
 def test_every_type_reads_through_zarr(dtype, order):
     values, fill = noise((5, 4), dtype), noise((), dtype, seed=3)

@@ -33,14 +33,20 @@ class Ranged(MemoryStore):
     def request(self, byte_range):
         if not isinstance(byte_range, RangeByteRequest) or self.honours == "all":
             return byte_range
-        return {"start": OffsetByteRequest(byte_range.start), "none": None, "wrongly": RangeByteRequest(0, 3)}[self.honours]
+        return {
+            "start": OffsetByteRequest(byte_range.start),
+            "none": None,
+            "wrongly": RangeByteRequest(0, 3),
+        }[self.honours]
 
     def count(self, key, reply):
         self.sent += len(reply) if reply and "c/" in key else 0
         return reply
 
     async def get(self, key, prototype=None, byte_range=None):
-        return self.count(key, await MemoryStore(self._store_dict).get(key, prototype, self.request(byte_range)))
+        return self.count(
+            key, await MemoryStore(self._store_dict).get(key, prototype, self.request(byte_range))
+        )
 
     def get_sync(self, key, *, prototype=None, byte_range=None):
         plain = MemoryStore(self._store_dict)
@@ -59,12 +65,20 @@ def test_zarrs_own_strategies_give_the_same_results_with_and_without_enable(data
         patch.setattr(codec_module, "_LOCAL_GAP", 0)
         store = LocalStore(folder) if kind == "folder" else Ranged()
         stock = data.draw(zst.arrays(stores=st.just(store), paths=st.just("g"), array_names=st.just("a")))
-        reads = [lambda array, key=data.draw(zst.basic_indices(shape=stock.shape)): array[key]]
+        basic_key = data.draw(zst.basic_indices(shape=stock.shape))
+        reads = [lambda array: array[basic_key]]
         if stock.size and stock.ndim:
             key = data.draw(zst.orthogonal_indices(shape=stock.shape))[0]
-            points = tuple(np.array(data.draw(st.lists(st.integers(0, n - 1), min_size=3, max_size=3))) for n in stock.shape)
+            points = tuple(
+                np.array(data.draw(st.lists(st.integers(0, n - 1), min_size=3, max_size=3)))
+                for n in stock.shape
+            )
             mask = np.random.default_rng(0).random(stock.shape) < 0.3
-            reads += [lambda array: array.oindex[key], lambda array: array.vindex[points], lambda array: array.vindex[mask]]
+            reads += [
+                lambda array: array.oindex[key],
+                lambda array: array.vindex[points],
+                lambda array: array.vindex[mask],
+            ]
         expected = [read(stock) for read in reads]
         if kind != "folder" and stock.shards is None:
             store.honours = kind
@@ -87,7 +101,11 @@ def no_stock_reads(monkeypatch):
 def test_the_pipeline_reads_every_kind_of_selection_natively(kind, no_stock_reads):
     values = noise((9, 7, 8), ">i4")
     if kind in ("store", "joined"):
-        source = zw.Store(stored(values, (4, 3, 8)) if kind == "store" else zw.concat([stored(values[:5], (4, 3, 5)), stored(values[5:])]))
+        source = zw.Store(
+            stored(values, (4, 3, 8))
+            if kind == "store"
+            else zw.concat([stored(values[:5], (4, 3, 5)), stored(values[5:])])
+        )
     else:
         options = {"v2": {"zarr_format": 2, "order": "F"}, "v3": {}, "sharded": {"shards": (4, 6, 8)}}[kind]
         source = zarr.create_array("a.zarr", data=values, chunks=(2, 3, 4), **options).store
@@ -118,7 +136,12 @@ def test_the_codec_fetches_only_the_ranges_needed(pipeline, honours):
     with zarr.config.set({"codecs.bytes": "zarrweave.BytesCodec", "codec_pipeline.path": pipeline}):
         array = zarr.open_array(store)
     mask = np.arange(8) % 7 == 0
-    for key, needed in [(np.s_[:, 3], 16), (np.s_[[1, 6], 5:9], 16), (np.s_[mask, 10], 4), (np.s_[2::4, :3:2], 12)]:
+    for key, needed in [
+        (np.s_[:, 3], 16),
+        (np.s_[[1, 6], 5:9], 16),
+        (np.s_[mask, 10], 4),
+        (np.s_[2::4, :3:2], 12),
+    ]:
         store.sent = 0
         assert_same(array.oindex[key], values[key])
         assert store.sent == needed if honours == "all" else store.sent <= values.nbytes
@@ -134,7 +157,11 @@ def test_enabling_changes_no_written_byte(tmp_path, options):
     def write(name):
         zarr.create_array(name, shape=(6, 6), chunks=(2, 2), dtype="f4", **options)[:4] = 1
         zarr.open_array(name)[1:3, 1:] = 2
-        return {path.relative_to(tmp_path / name): path.read_bytes() for path in (tmp_path / name).rglob("*") if path.is_file()}
+        return {
+            path.relative_to(tmp_path / name): path.read_bytes()
+            for path in (tmp_path / name).rglob("*")
+            if path.is_file()
+        }
 
     with zw.enable():
         ours = write("ours")
@@ -149,16 +176,21 @@ def test_the_pipeline_follows_writes_and_resizing():
         assert array[3:].tolist() == [-1, 1, 2, 3]
 
 
-@pytest.mark.skipif("read_missing_chunks" not in zarr.config.get("array"), reason="this zarr always reads fill")
+@pytest.mark.skipif(
+    "read_missing_chunks" not in zarr.config.get("array"), reason="this zarr always reads fill"
+)
 def test_missing_chunks_are_still_reported_if_asked():
     with zw.enable(), zarr.config.set({"array.read_missing_chunks": False}):
-        with pytest.raises(zarr.errors.ChunkNotFoundError):
-            zarr.create_array("a.zarr", shape=(4,), dtype="i1")[:]
+        array = zarr.create_array("a.zarr", shape=(4,), dtype="i1")
+    with pytest.raises(zarr.errors.ChunkNotFoundError):
+        array[:]
 
 
 async def test_a_long_read_leaves_the_event_loop_free():
     with zw.enable():
-        array = await zarr.api.asynchronous.open_array(store=zw.Store(stored(noise((10**6,), "i4"), None, [numcodecs.BZ2()])), mode="r")
+        array = await zarr.api.asynchronous.open_array(
+            store=zw.Store(stored(noise((10**6,), "i4"), None, [numcodecs.BZ2()])), mode="r"
+        )
     reading, turns = asyncio.ensure_future(array.getitem(slice(5))), 0
     while not reading.done():
         turns += 1
@@ -175,7 +207,8 @@ def kinds():
     return type(array.serializer).__module__, type(array._async_array.codec_pipeline).__module__
 
 zarr.create_array("a.zarr", shape=(2,), dtype="i2")
-with zarr.config.set({"codecs.bytes": "zarrweave.BytesCodec", "codec_pipeline.path": "zarrweave.CodecPipeline"}):
+names = {"codecs.bytes": "zarrweave.BytesCodec", "codec_pipeline.path": "zarrweave.CodecPipeline"}
+with zarr.config.set(names):
     assert kinds() == ("zarrweave", "zarrweave")
 with zw.enable():
     assert kinds() == ("zarrweave", "zarrweave")

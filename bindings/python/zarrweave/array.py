@@ -129,7 +129,10 @@ class Array(Node):
 
     @cached_property
     def marker(self) -> Any:
-        """The value that means "no data": the attribute `_FillValue` or, in Zarr v2, the fill value. Or None."""
+        """The value that means "no data": the attribute `_FillValue` or, in Zarr v2, the fill value.
+
+        Or None.
+        """
         marker = self._description["marker"]
         if marker is None or self._has_strings:
             return marker
@@ -143,7 +146,10 @@ class Array(Node):
 
     @property
     def manifest(self) -> Manifest | None:
-        """Where each chunk is; None for a view, or a concatenation of unlike parts. A Zarr folder is listed."""
+        """Where each chunk is; None for a view, or a concatenation of unlike parts.
+
+        A Zarr folder is listed.
+        """
         handle = own("manifest", lib.zw_array_manifest, self._handle)
         return Manifest._wrap(handle) if handle else None
 
@@ -257,7 +263,7 @@ class Array(Node):
     ) -> NDArray[Any]:
         """Read a selection, into `out` if given.
 
-        `progress` is True for a bar, or a function of the elements done and the total, which may raise to cancel.
+        `progress` is True for a bar, or a function of the elements done and the total. Raising cancels.
         """
         box = None if self._has_strings or progress else as_box(selection, self.shape)
         resolved = [] if box else [Selection(selection, self.shape, indexing)]
@@ -273,7 +279,7 @@ class Array(Node):
         return out
 
     def _can_fill(self, out: NDArray[Any], shape: tuple[int, ...]) -> bool:
-        """Whether a native read can write straight into `out`, which must at least be able to take the values."""
+        """Whether a native read can write straight into `out`. It must at least fit the values."""
         if not isinstance(out, np.ndarray) or not out.flags.writeable:
             raise ValueError("out must be a writable NumPy array")
         if out.shape != shape or not np.can_cast(self.dtype, out.dtype, "equiv"):

@@ -63,13 +63,13 @@ class _GroupStore(AbstractDataStore):
     def get_attrs(self) -> dict[str, Any]:
         return dict(self.node.attrs) if isinstance(self.node, Group) else {}
 
-    def get_variables(self) -> dict[str, Variable]:
+    def get_variables(self) -> dict[str, Any]:
         if isinstance(self.node, Array):
             return {self.node.name.rpartition("/")[2] or "data": self._variable(self.node)}
         members = ((name, self.node[name]) for name in self.node if name not in self.dropped)
         return {name: self._variable(member) for name, member in members if isinstance(member, Array)}
 
-    def _variable(self, array: Array) -> Variable:
+    def _variable(self, array: Array) -> Any:
         dims = [
             dim or self.unnamed.setdefault(place, f"dim_{len(self.unnamed)}")
             for dim, place in zip(array.dims, enumerate(array.shape), strict=True)
@@ -125,7 +125,7 @@ class Engine(BackendEntrypoint):
         timeout: float | None = None,
         retries: int | None = None,
     ) -> Dataset:
-        options = dict(allow=allow, remap=remap, threads=threads, verify=verify, mmap=mmap)
+        options = {"allow": allow, "remap": remap, "threads": threads, "verify": verify, "mmap": mmap}
         return _dataset(
             _open(filename_or_obj, group, options | {"timeout": timeout, "retries": retries}),
             drop_variables,

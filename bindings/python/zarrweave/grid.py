@@ -118,12 +118,12 @@ class Grid:
     def runs(self, axis: int, *, write: bool = False, stored: bool = False) -> list[tuple[int, int]]:
         """The sizes along one axis, each with how often it repeats."""
         pairs = get_bytes(lib.zw_grid_runs, self._handle, write, range(self.ndim)[axis], stored)
-        return list(map(tuple, np.frombuffer(pairs, np.uint64).reshape(-1, 2).tolist()))
+        return [(size, count) for size, count in np.frombuffer(pairs, np.uint64).reshape(-1, 2).tolist()]
 
     def sizes(self, *, write: bool = False, stored: bool = False) -> Sizes:
         """Every chunk's size per axis, as dask has them. With `stored`, the last counts with its padding."""
         axes = (self.runs(axis, write=write, stored=stored) or [(0, 1)] for axis in range(self.ndim))
-        return tuple(tuple(np.repeat(*zip(*runs, strict=True)).tolist()) for runs in axes)
+        return tuple(tuple(np.repeat(*np.array(runs).T).tolist()) for runs in axes)
 
     @property
     def chunks(self) -> Sizes:

@@ -71,14 +71,17 @@ class Node:
     def save(self, location: PathLike, overwrite: bool = False, *, relative: bool | None = None) -> None:
         """Save the references, atomically, as the name's ending says: `.zw`, `.json`, `.json.zst` or `.parq`.
 
-        Only `.zw` holds every array. Locations below the file's folder are written `relative` to it by default
-        in `.zw` alone. Given a Zarr group's folder, this declares there a concatenation of its arrays.
+        Only `.zw` holds every array. By default it alone writes locations below its folder `relative` to it.
+        Given a Zarr group's folder, this declares there a concatenation of its arrays.
         """
         options = to_json({"overwrite": bool(overwrite), "relative": relative})
         call(lib.zw_node_save, self._handle, text(os.fspath(location)), options)
 
     def check(self, deep: bool = False) -> Report:
-        """Look whether every source is allowed, present, long enough and unchanged. `deep` decodes each chunk."""
+        """Look whether every source is allowed, present, long enough and unchanged.
+
+        `deep` decodes each chunk.
+        """
         return Report(**get_json(lib.zw_node_check, self._handle, deep))
 
     def stamped(self) -> Self:

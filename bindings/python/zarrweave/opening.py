@@ -49,7 +49,7 @@ def open(
     """
     if mode not in ("r", "r+"):
         raise ValueError(f'mode must be "r" or "r+", not {mode!r}')
-    given: Any = dict(allow=allow, remap=remap, threads=threads, verify=verify, mmap=mmap)
+    given: Any = {"allow": allow, "remap": remap, "threads": threads, "verify": verify, "mmap": mmap}
     options = _options.encode(given | {"timeout": timeout, "retries": retries})
     if isinstance(location, Mapping):
         document = _references_json(location)

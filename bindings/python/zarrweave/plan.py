@@ -150,7 +150,7 @@ class Plan(_Plan):
         return map(self._piece, self._pieces())
 
     def _product(self, counts: tuple[int, ...]) -> Iterator[Piece]:
-        """What a piece takes along an axis depends on that axis alone, so each such share is converted once."""
+        """What a piece takes along an axis depends on that axis alone, so it is converted only once."""
         coords, inside, out, complete = [], [], list[list[Any]](), []
         for axis, count in enumerate(counts):
             stride = math.prod(counts[axis + 1 :])
@@ -180,7 +180,10 @@ class BatchPlan(_Plan):
 
 
 class ArrayPlan(_Plan):
-    """The stored chunks, files and bytes that one selection touches. Iterating gives a `ChunkRead` for each."""
+    """The stored chunks, files and bytes that one selection touches.
+
+    Iterating gives a `ChunkRead` for each.
+    """
 
     def __iter__(self) -> Iterator[ChunkRead]:
         for piece in self._pieces():

@@ -98,7 +98,7 @@ class Store(zarr.abc.store.Store):
         kind, values = (prototype or default_buffer_prototype()).buffer, np.asarray(_Owner(buffer))
         if byte_range is None and key.endswith("zarr.json"):
             return kind.from_bytes(with_foreign_codecs(values.tobytes()))
-        return kind.from_bytes(values.data)  # type: ignore[arg-type]
+        return kind.from_bytes(values.data)
 
     async def get(
         self, key: str, prototype: BufferPrototype | None = None, byte_range: ByteRequest | None = None
