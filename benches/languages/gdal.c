@@ -16,8 +16,7 @@ static int read_whole(void *out, size_t len) {
 
 /* GDAL decodes on several threads only into a cache, which must be asked for. */
 static int advise_and_read(void *out, size_t len) {
-  return GDALMDArrayAdviseReadEx(array, start, shape, (const char *[]){"NUM_THREADS=ALL_CPUS", NULL}) &&
-         read_whole(out, len);
+  return GDALMDArrayAdviseReadEx(array, start, shape, (char *[]){"NUM_THREADS=ALL_CPUS", NULL}) && read_whole(out, len);
 }
 
 int main(int argc, char **argv) {

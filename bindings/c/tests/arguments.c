@@ -50,6 +50,8 @@ static bool flag;
 
 static void nodes(void) {
   zw_buffer *bytes;
+  zw_strings *names;
+  OK(zw_group_names, root, &names);
   OK(zw_node_to_bytes, root, false, &bytes);
   SWEEP(zw_open, TEXT("sample.json"), OPTIONAL_TEXT("{}"), OUT(node));
   SWEEP(zw_open_references, PTR(SAMPLE), strlen(SAMPLE), OPTIONAL_TEXT("{}"), OUT(node));
@@ -68,6 +70,10 @@ static void nodes(void) {
   SWEEP(zw_node_rename, PTR(root), LIST(const char *, TEXT("a")), LIST(const char *, TEXT("b")), 1, OUT(node));
   SWEEP(zw_node_check, PTR(root), true, OUT(buffer));
   SWEEP(zw_node_stamped, PTR(root), OUT(node));
+  SWEEP(zw_strings_pad, PTR(names), SHORT(6), PTR(values), EXACT(18));
+  FAILS(ZW_ERROR_ARGUMENT, "", zw_strings_pad, names, 5, values, 15);
+  SWEEP(zw_redact, TEXT("sample.json"), OUT(buffer));
+  zw_strings_free(names);
   zw_buffer_free(bytes);
 }
 
@@ -132,6 +138,9 @@ static void grids_and_plans(void) {
   SWEEP(zw_plan_coords, PTR(plan), PTR(numbers), EXACT(4));
   SWEEP(zw_plan_piece, PTR(plan), 0, OUT(piece));
   SWEEP(zw_plan_part, PTR(plan), 0, OUT(node));
+  zw_plan_free(plan);
+  OK(zw_grid_plan, grid, false, (const zw_selection *[]){all}, 1, &plan);
+  SWEEP(zw_plan_shape, PTR(plan), PTR(numbers), SHORT(2), NULL);
   zw_plan_free(plan);
   zw_grid_free(grid);
 }

@@ -67,6 +67,8 @@ static void metadata(void) {
   EXPECT(zw_abi_version() == ZW_ABI_VERSION && strchr(zw_version(), '.'));
   EXPECT(zw_node_is_array(grid) && !zw_node_is_array(root));
   OK(zw_group_names, root, &names);
+  OK(zw_strings_pad, names, 6, values, 18);
+  EXPECT(!memcmp(values, "grid\0\0packedwords\0", 18));
   EXPECT(lists(names, "grid,packed,words"));
   OK(zw_array_dims, grid, &names);
   EXPECT(lists(names, "y,x"));
@@ -256,6 +258,8 @@ static void grids_and_plans(void) {
   OK(zw_grid_plan, uneven, false, (const zw_selection *[]){selection}, 1, &plan);
   OK(zw_plan_coords, plan, numbers, 4);
   HOLDS(uint64_t, numbers, 0, 1, 1, 1);
+  OK(zw_plan_shape, plan, numbers, 8, NULL);
+  HOLDS(uint64_t, numbers, 2, 1);
   OK(zw_plan_piece, plan, 1, &piece);
   EXPECT(!aligned && piece->is_complete && piece->pick_count == 2 && piece->picks[0].count == 3);
   EXPECT(piece->picks[0].start == 0 && piece->picks[0].out_start == 1);

@@ -38,7 +38,9 @@ Base.size(m::Manifest) = m.size
 function Base.getindex(m::Manifest{N}, I::Vararg{Int,N}) where {N}
     checkbounds(m, I...)
     coords = UInt64[i - 1 for i in reverse(I)]
-    table = @make zw_references_free zw_manifest_lookup(m.handle::Ptr{Cvoid}, coords::Ptr{UInt64}, 1::Csize_t, N::Csize_t)
+    table = @make zw_references_free zw_manifest_lookup(
+        m.handle::Ptr{Cvoid}, coords::Ptr{UInt64}, 1::Csize_t, N::Csize_t,
+    )
     consume(CReferences, table) do row
         id, offset, length = unsafe_load(row.location_ids), unsafe_load(row.offsets), unsafe_load(row.lengths)
         id == MISSING && return missing

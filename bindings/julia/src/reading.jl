@@ -70,28 +70,31 @@ function Base.view(a::ZWArray{T,N}, I...) where {T,N}
 end
 
 const Reshaped = Base.ReshapedArray{<:Any,<:Any,<:ZWArray}
-const Lazy = Union{ZWArray,Reshaped,SubArray{<:Any,<:Any,<:Union{ZWArray,Reshaped}}}
+const Picked = SubArray{<:Any,<:Any,<:Union{ZWArray,Reshaped}}
+const Lazy = Union{ZWArray,Reshaped,Picked}
 
 Base.collect(a::ZWArray{T}) where {T} = read!(a, Array{T}(undef, size(a)))
 Base.collect(r::Reshaped) = reshape(collect(parent(r)), size(r))
 
-function Base.collect(v::SubArray{T,<:Any,<:Union{ZWArray,Reshaped}}) where {T}
-    whole, indices, out = parent(v), parentindices(v), Array{T}(undef, size(v))
+function Base.collect(v::Picked)
+    whole, indices, out = parent(v), parentindices(v), Array{eltype(v)}(undef, size(v))
     whole isa ZWArray ? read!(whole, out, indices...) : read!(parent(whole), out, LinearIndices(whole)[indices...])
 end
 
 Base.Array{T,N}(a::ZWArray{<:Any,N}) where {T,N} = convert(Array{T,N}, collect(a))
 Base.copy(a::ZWArray) = collect(a)
+Base.copy(v::Picked) = collect(v)
 Base.copyto!(out::Array, a::Lazy) = copyto!(out, collect(a))
 Base.Broadcast.broadcastable(a::Lazy) = collect(a)
 
 for f in (:cumsum, :findall, :findmax, :findmin, :permutedims, :reverse, :sort, :vec)
     @eval Base.$f(a::ZWArray; options...) = $f(collect(a); options...)
 end
-for f in (:findall, :findmax, :findmin)
-    @eval Base.$f(test::Function, a::ZWArray; options...) = $f(test, collect(a); options...)
+for f in (:findall, :findmax, :findmin, :mapslices)
+    @eval Base.$f(each::Function, a::ZWArray; options...) = $f(each, collect(a); options...)
 end
 Base.findall(test::Base.Fix2{typeof(in)}, a::ZWArray) = findall(test, collect(a))
+Base.replace(a::ZWArray, pairs::Pair...; options...) = replace(collect(a), pairs...; options...)
 Base.permutedims(a::ZWArray, order) = permutedims(collect(a), order)
 
 "The ranges of the last dimension that cut an array into slabs."

@@ -8,7 +8,8 @@ end
 
 Base.summary(io::IO, group::ZWGroup) = print(io, "ZWGroup with ", length(group), " members")
 
-Base.show(io::IO, x::ZWArray) = summary(io, x)
+Base.show(io::IO, x::Lazy) = summary(io, x)
+Base.show(io::IO, ::MIME"text/plain", x::Union{Reshaped,Picked}) = summary(io, x)
 Base.show(io::IO, x::ZWGroup) = summary(io, x)
 
 function showattributes(io::IO, x::Node)

@@ -13,7 +13,7 @@ same(a, b) = typeof(a) == typeof(b) && isequal(a, b)
         (isodd.(1:5), :, 0x02), ([1 2; 5 4], 3, 1:2), (fill(2), 1, 1), (CartesianIndex(1, 2, 3),),
         (CartesianIndex(1, 2), :), (CartesianIndices((2:3, 1:2:5, 4:4)),), (dense .% 3 .== 0,), (falses(5, 6, 7),),
         (points, :), (points, 3), (points, [7, 2]), (2, points), ([4, 1], points), (rand(rng, Bool, 5, 6), 2:3),
-        (:, rand(rng, Bool, 6, 7)), ([2, 1], 2:3, CartesianIndex.([3, 1])), (17,), (:,), (200:-7:3,), ([9 1; 4 210],),
+        (:, findall(rand(rng, Bool, 6, 7))), ([2, 1], 2:3, CartesianIndex.([3, 1])), (17,), (:,), (200:-7:3,), ([9 1; 4 210],),
         (isodd.(1:210),), (1, 2, 3, 1), (:, 2, 3, 1:1, :), (1, :, 3, [1, 1]), (:, [CartesianIndex()], 2, :),
         (StepRangeLen(2, 0, 3), 1, 1), (0x01:0x03, 1, 1),
     ]
@@ -41,7 +41,9 @@ end
 end
 
 @testset "bad indices" begin
-    for I in [(0, 1, 1), (-1, 1, 1), (6, 1, 1), (1:6, 1, 1), ([0], 1, 1), (trues(4), 1, 1), (211,), (1, 1), (1, 1, 1, 2)]
+    for I in [
+        (0, 1, 1), (-1, 1, 1), (6, 1, 1), (1:6, 1, 1), ([0], 1, 1), (trues(4), 1, 1), (211,), (1, 1), (1, 1, 1, 2),
+    ]
         @test_throws BoundsError cube[I...]
         @test_throws BoundsError view(cube, I...)
     end
@@ -61,7 +63,8 @@ end
         x -> findall(>(9), x), x -> permutedims(x, (3, 1, 2)), x -> copyto!(similar(x), x), x -> (similar(x) .= x),
         x -> sum(view(x, :, 2:29, :)), x -> sum(view(x, values .> 5)), x -> Array(view(x, 2:5000)),
         x -> map(sum, eachslice(x; dims=3)), x -> sum(reshape(x, 600, 10); dims=1),
-        x -> collect(view(reshape(x, 10, 600), 2:3, :)),
+        x -> collect(view(reshape(x, 10, 600), 2:3, :)), x -> copy(view(x, 2:5000)), x -> replace(x, 7.0 => 0.0),
+        x -> mapslices(sum, x; dims=1),
     ]
         @test same(f(a), f(values))
         Sys.islinux() && @test readcalls(() -> f(a)) < 100

@@ -95,6 +95,7 @@ end
     rm(refs["0"][1])
     @test failure(() -> a[1]) == :source
     @test repr("text/plain", a) == "2-element ZWArray{Int64, 1}"
+    @test startswith(repr("text/plain", view(a, [1 2])), "1×2 view")
 end
 
 @testset "handles outlive what they came from" begin

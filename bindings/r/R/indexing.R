@@ -75,6 +75,18 @@ in_memory <- function(x) if (inherits(x, "zarrweave_array")) x[] else x
 
 as.array.zarrweave_array <- function(x, ...) as.array(x[])
 
+as.vector.zarrweave_array <- function(x, mode = "any") as.vector(x[], mode)
+
+as.double.zarrweave_array <- function(x, ...) as.double(x[])
+
+summary.zarrweave_array <- function(object, ...) summary(as.vector(object), ...)
+
+# The default method finds all external pointers equal.
+all.equal.zarrweave_node <- function(target, current, ...) {
+  contents <- function(x) if (inherits(x, "zarrweave_group")) as.list(x) else in_memory(x)
+  all.equal(contents(target), contents(current), ...)
+}
+
 is.na.zarrweave_array <- function(x) is.na(x[])
 
 mean.zarrweave_array <- function(x, ...) mean(x[], ...)

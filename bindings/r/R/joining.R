@@ -18,7 +18,8 @@ join <- function(parts, stack, axis, name, tolerance) {
 }
 
 zw_concat <- function(parts, along, tolerance = 0) {
-  if (is.character(along)) join(parts, FALSE, 0, along, tolerance) else join(parts, FALSE, c_axis(along), NULL, tolerance)
+  if (is.character(along)) return(join(parts, FALSE, 0, along, tolerance))
+  join(parts, FALSE, c_axis(along), NULL, tolerance)
 }
 
 zw_stack <- function(parts, along = NULL, name = NULL, tolerance = 0) {

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #include "binding.h"
 
@@ -60,10 +61,22 @@ typedef struct {
   size_t count, item_size;
 } request;
 
+/* The library asks for huge pages where it writes. Widening also writes before that, and would fault page by page. */
+static void prefer_huge_pages(char *start, char *end) {
+#ifdef MADV_HUGEPAGE
+  const uintptr_t huge = 2 << 20, first = ((uintptr_t)start + huge - 1) / huge * huge,
+                  last = (uintptr_t)end / huge * huge;
+  if (first < last) madvise((void *)first, last - first, MADV_HUGEPAGE);
+#else
+  (void)start, (void)end;
+#endif
+}
+
 /* Reads into the end of `room` bytes, so that the values can be widened in place from the front. */
 static const char *read_tail(const request *r, void *out, size_t room) {
   size_t len = r->count * r->item_size;
   char *tail = (char *)out + (room - len);
+  prefer_huge_pages(out, tail);
   CHECK(zw_array_read_selection, r->array, r->selection, tail, len, &interruptible);
   return tail;
 }
@@ -117,6 +130,8 @@ static double from_half(uint16_t bits) {
   return bits >> 15 ? -size : size;
 }
 
+static inline double with_nan(double value, double nan) { return isnan(value) ? nan : value; }
+
 static SEXP read_doubles(const request *r, bool nan_is_na) {
   bool is_complex = r->dtype == ZW_COMPLEX64 || r->dtype == ZW_COMPLEX128;
   SEXP result = PROTECT(Rf_allocVector(is_complex ? CPLXSXP : REALSXP, (R_xlen_t)r->count));
@@ -126,9 +141,9 @@ static SEXP read_doubles(const request *r, bool nan_is_na) {
   const char *tail = read_tail(r, out, count * sizeof *out);
   switch (r->dtype) {
     case ZW_UINT32: WIDEN(uint32_t, count, value); break;
-    case ZW_FLOAT16: WIDEN(uint16_t, count, isnan(from_half(value)) ? nan : from_half(value)); break;
+    case ZW_FLOAT16: WIDEN(uint16_t, count, with_nan(from_half(value), nan)); break;
     case ZW_FLOAT32:
-    case ZW_COMPLEX64: WIDEN(float, count, isnan(value) ? nan : value); break;
+    case ZW_COMPLEX64: WIDEN(float, count, with_nan(value, nan)); break;
     default:
       for (size_t i = 0; nan_is_na && i < count; i++) {
         if (isnan(out[i])) out[i] = nan;

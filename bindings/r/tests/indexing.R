@@ -11,7 +11,8 @@ for (expression in expression(
   x[-1, -(2:3), 1], x[c(TRUE, FALSE), , 1], x[0, , 1], x[c(0, 2), 1.9, 1], x[NULL, 1, 1], x[FALSE, 1, ], x[17],
   x[c(210, 1, 7)], x[-(3:200)], x[dense %% 3 == 0], x[integer()], x[cbind(c(1, 5, 5), c(2, 6, 6), c(3, 7, 1))],
   x[matrix(1:4, 2)], passed_on(x, 1:2), dim(x), length(x), as.array(x), sum(x), range(x, 0L), mean(x), sqrt(x),
-  x + x, 2 * x, -x, is.na(x), x[x > 200], apply(x, 3, max)
+  x + x, 2 * x, -x, is.na(x), x[x > 200], apply(x, 3, max), as.vector(x), sd(x), summary(x), all.equal(x, dense),
+  all.equal(x, dense + 1)
 )) {
   if (!identical(eval(expression, list(x = cube)), eval(expression, list(x = dense)))) stop(deparse1(expression))
 }

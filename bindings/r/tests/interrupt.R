@@ -12,8 +12,8 @@ slow <- zw_open(saved(refs))
 
 # The handler must be reached from the library's cancellation, not from R's own check once the read is over.
 by_library <- FALSE
-note <- function(condition) by_library <<- any(vapply(sys.calls(), function(call) identical(call[[1]], quote(fail)), NA))
+note <- function(condition) by_library <<- list(quote(fail)) %in% lapply(sys.calls(), `[[`, 1)
 system(sprintf("(sleep 1; kill -INT %d)", Sys.getpid()), wait = FALSE)
-same(tryCatch(withCallingHandlers(slow[2^27, ], interrupt = note), interrupt = function(condition) "stopped"), "stopped")
+tryCatch(withCallingHandlers(slow[2^27, ], interrupt = note), interrupt = invisible)
 stopifnot(by_library)
 same(slow[1, 1], 0L)

@@ -37,7 +37,9 @@ hex <- function(...) {
 }
 
 same <- function(found, expected) {
-  if (!identical(found, expected)) stop(deparse1(substitute(found)), " is ", deparse1(found), ", not ", deparse1(expected))
+  if (!identical(found, expected)) {
+    stop(deparse1(substitute(found)), " is ", deparse1(found), ", not ", deparse1(expected))
+  }
 }
 
 fails <- function(expression, kind) {
