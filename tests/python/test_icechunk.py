@@ -89,6 +89,13 @@ def test_native_chunks_are_copied_or_referred_to(repository, shards):
     assert {Path(source).parent for source in referred.sources} == {Path(".repository/chunks").absolute()}
 
 
+def test_copying_native_chunks_has_a_limit(repository, monkeypatch):
+    session = committed(stored(noise(1000, "f8")).loaded(), repository)
+    monkeypatch.setattr("zarrweave.exchange.icechunk_in._MOST_COPIED_BYTES", 7999)
+    with pytest.raises(zw.LimitError, match="location"):
+        zw.from_icechunk(session)
+
+
 def test_a_branch_tag_or_snapshot_is_honoured(repository):
     first = committed(zw.Group({"a": stored(np.arange(4), (2,))}), repository).snapshot_id
     repository.create_tag("v1", first)
@@ -160,11 +167,12 @@ class OneByte(BaseHTTPRequestHandler):
             since and parsedate_to_datetime(since) < modified
         )
         self.send_response(412 if has_changed else 206 if "Range" in self.headers else 200)
+        body = b"<Error><Code>PreconditionFailed</Code></Error>" if has_changed else b"\7"
         headers = {"ETag": etag, "Last-Modified": format_datetime(modified, usegmt=True)}
-        for name, value in (headers | {"Content-Length": 1, "Content-Range": "bytes 0-0/1"}).items():
+        for name, value in (headers | {"Content-Length": len(body), "Content-Range": "bytes 0-0/1"}).items():
             self.send_header(name, value)
         self.end_headers()
-        self.wfile.write(b"\7" if self.command == "GET" else b"")
+        self.wfile.write(body if self.command == "GET" else b"")
 
     do_HEAD = do_GET
 

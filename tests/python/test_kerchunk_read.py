@@ -244,9 +244,8 @@ def test_a_bad_value_is_named(value):
 
 @pytest.mark.parametrize("length", [0, 2**62])
 def test_a_range_of_the_wrong_length_is_neither_fill_nor_the_whole_file(length):
-    array = opened({".zarray": zarray((100,), (100,)), "0": ["data.bin", 0, length]})
-    with pytest.raises(zw.Error, match=r"data\.bin"):
-        array[...]
+    with pytest.raises(zw.Error, match=rf"\b{length} bytes"):
+        opened({".zarray": zarray((100,), (100,)), "0": ["data.bin", 0, length]})[...]
 
 
 def test_every_truncation_is_an_error():

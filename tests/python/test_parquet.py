@@ -131,6 +131,14 @@ def test_we_write_many_partitions(engine):
     np.testing.assert_array_equal(theirs[199::100, -2:], offsets[199::100, -2:])
 
 
+@pytest.mark.parametrize("engine", ["fastparquet", "pyarrow"])
+@pytest.mark.parametrize(("chunks", "expected"), [({}, [255, 255]), ({1: b"\7"}, [255, 7])])
+def test_fsspec_reads_our_partitions_without_a_path(engine, chunks, expected):
+    zw.Group({"a": zw.Array.from_manifest(zw.Manifest(chunks, (2,)), zarray([2]))}).save("refs.parq")
+    assert zw.open("refs.parq")["a"][...].tolist() == expected
+    assert through_fsspec(Path("refs.parq").absolute(), engine)["a"][...].tolist() == expected
+
+
 def test_a_huge_sparse_array_gets_no_empty_partitions():
     manifest = zw.Manifest({(10**11,): ("data.bin", 5, 1)}, (10**12,))
     zw.Group({"a": zw.Array.from_manifest(manifest, zarray([10**12]))}).save("refs.parq")

@@ -70,14 +70,14 @@ def test_a_big_endian_netcdf3_file_comes_in():
 
 
 def test_big_endian_records_and_text_markers_come_in():
-    values = noise(3, [("a", ">i2"), ("b", "<f8")])
+    values = noise(3, [("a", ">i2"), ("b", ">f8")])
     with h5py.File("a.h5", "w") as file:
         file["records"] = values
-        file["text"] = np.array([b"ab", b"-", b"c"])
+        file["text"] = np.array([b"abcdef", b"-", b"c"])
         file["text"].attrs["_FillValue"] = np.bytes_(b"-")
     root = zw.from_virtualizarr(virtual("a.h5"))
     assert root["records"][...].tolist() == values.tolist()
-    assert root["text"].marker == "-"
+    assert root["text"].marker == b"-"
 
 
 def test_times_that_the_first_files_encoding_cannot_hold_survive():
@@ -169,6 +169,13 @@ def test_codecs_mean_the_same_there(keywords):
     assert_same(zw.from_virtualizarr(dataset)["data"][...], values)
 
 
+def test_big_endian_records_go_out():
+    values = noise(3, [("a", ">i2"), ("b", "S2"), ("c", ">f8")])
+    dataset = stored(values).to_virtualizarr()
+    assert their_values(dataset["data"]).tolist() == values.tolist()
+    assert zw.from_virtualizarr(dataset)["data"][...].tolist() == values.tolist()
+
+
 def test_a_joined_coordinate_is_loaded():
     time = zw.concat([stored(np.arange(3), (2,), dims=["t"]), stored(np.arange(3, 5), (1,), dims=["t"])])
     assert zw.Group({"t": time}).to_virtualizarr().indexes["t"].tolist() == [0, 1, 2, 3, 4]
@@ -188,7 +195,7 @@ def test_references_are_untrusted(monkeypatch, tmp_path):
     [
         (lambda: stored(np.arange(4)).lazy[1:], "view"),
         (lambda: stored(noise(4, ">i4"), codecs=[Delta(">i4")]), "filters"),
-        (lambda: stored(noise(4, [("a", ">i2")])), "records"),
+        (lambda: stored(noise(4, [("a", ">i2"), ("b", "<i2")])), "records"),
         (lambda: stored(np.arange(4)).rename(lambda _: "/data/a#1"), "cut the location"),
         (lambda: stored(np.arange(4)).rename(lambda _: "http://127.0.0.1/a?version=2"), "query"),
         (

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from ..errors import FormatError
 
 
-def encoded(variable: "xr.Variable[Any]", path: str) -> "xr.Variable[Any]":
+def encoded(variable: "xr.Variable[Any, Any]", path: str) -> "xr.Variable[Any, Any]":
     """The variable under its own encoding if that keeps every value, and otherwise under a fresh one.
 
     After `xarray.concat` the encoding is the first file's, whose type or units may not suit the others.
@@ -36,7 +36,7 @@ def encoded(variable: "xr.Variable[Any]", path: str) -> "xr.Variable[Any]":
     raise FormatError(f'the loaded variable "{path}" has no encoding that keeps its values')
 
 
-def _decoded(variable: "xr.Variable[Any]", like: "xr.Variable[Any]") -> "xr.Variable[Any]":
+def _decoded(variable: "xr.Variable[Any, Any]", like: "xr.Variable[Any, Any]") -> "xr.Variable[Any, Any]":
     """Times are decoded only if `like` holds decoded ones, and then to the same type."""
     times: Any = False
     if like.dtype.kind == "M":
@@ -67,10 +67,7 @@ def as_chunk(values: NDArray[Any], path: str) -> tuple[bytes, Mapping[str, Any]]
                 f'the loaded variable "{path}" holds objects that are not all text or all bytes'
             )
     else:
-        data_type, codec, data = numpy_name(values.dtype), "bytes", values.tobytes()
+        data_type = values.dtype.descr if values.dtype.names else values.dtype.str
+        codec, data = "bytes", values.tobytes()
     grid = {"name": "regular", "configuration": {"chunk_shape": [max(1, length) for length in values.shape]}}
     return bytes(data), {"shape": values.shape, "data_type": data_type, "chunk_grid": grid, "codecs": [codec]}
-
-
-def numpy_name(dtype: np.dtype[Any]) -> Any:
-    return dtype.descr if dtype.names else dtype.str

@@ -2,6 +2,7 @@
 
 import base64
 from collections.abc import Hashable, Mapping
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Unpack
 
 from .. import options as _options
@@ -54,7 +55,9 @@ def _group_from(node: "xr.Dataset | xr.DataTree", path: str, options: Options) -
     return Group(members, _plain(attrs))
 
 
-def _pin_units_of_bounds(time: "xr.Variable[Any]", variables: Mapping[Hashable, "xr.Variable[Any]"]) -> None:
+def _pin_units_of_bounds(
+    time: "xr.Variable[Any, Any]", variables: Mapping[Hashable, "xr.Variable[Any, Any]"]
+) -> None:
     """Undecoded bounds count in the units that their coordinate had, which encoding it may change."""
     bounds = variables.get(time.attrs.get("bounds", time.encoding.get("bounds")))
     if bounds is not None and bounds.dtype.kind in "iuf" and "units" in time.encoding:
@@ -66,21 +69,23 @@ def _plain(attrs: Mapping[Any, Any]) -> dict[str, Any]:
     return {str(name): value.decode() if isinstance(value, bytes) else value for name, value in attrs.items()}
 
 
-def _from_virtual(variable: "xr.Variable[Any]", path: str, options: Options) -> Array:
-    from .loaded import numpy_name
+def _text_marker(marker: str, width: int) -> str:
+    """VirtualiZarr's parsers give the marker of fixed-width bytes in base64, and others give it as it is."""
+    if len(marker) > width or marker.endswith("="):
+        with suppress(ValueError):
+            return base64.b64decode(marker, validate=True).decode()
+    return marker
 
+
+def _from_virtual(variable: "xr.Variable[Any, Any]", path: str, options: Options) -> Array:
     theirs, dtype = variable.data.manifest, variable.dtype
     document = zarr_document(variable.data.metadata)
     encoding = {
         name: variable.encoding[name] for name in _CF_ENCODING if variable.encoding.get(name) is not None
     }
     attrs = _plain(document.get("attributes", {}) | encoding | variable.attrs)
-    if dtype.kind == "S" and len(marker := attrs.get("_FillValue") or "") > dtype.itemsize:
-        attrs["_FillValue"] = base64.b64decode(marker).decode()
-    if dtype.names and dtype != dtype.newbyteorder("<"):
-        # Zarr v3's spelling of a record has no place for the byte order of each field.
-        document["data_type"] = numpy_name(dtype)
-        document["codecs"] = ["bytes" if codec["name"] == "bytes" else codec for codec in document["codecs"]]
+    if dtype.kind == "S" and isinstance(marker := attrs.get("_FillValue"), str):
+        attrs["_FillValue"] = _text_marker(marker, dtype.itemsize)
     try:
         # VirtualiZarr has no public way out that does not loop over the chunks.
         table = Table.from_arrays(theirs._paths, theirs._offsets, theirs._lengths, theirs._inlined)
@@ -93,7 +98,7 @@ def _from_virtual(variable: "xr.Variable[Any]", path: str, options: Options) -> 
         raise FormatError(f'variable "{path}": {error}') from None
 
 
-def _from_loaded(variable: "xr.Variable[Any]", path: str, options: Options) -> Array:
+def _from_loaded(variable: "xr.Variable[Any, Any]", path: str, options: Options) -> Array:
     from .loaded import as_chunk
 
     data, document = as_chunk(variable.values, path)

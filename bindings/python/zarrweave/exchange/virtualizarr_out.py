@@ -58,7 +58,7 @@ def _dataset_of(group: Group, path: str) -> "xr.Dataset":
     return _dataset(variables, attrs, path).set_coords(listed & variables.keys())
 
 
-def _dataset(variables: dict[str, "xr.Variable[Any]"], attrs: dict[str, Any], path: str) -> "xr.Dataset":
+def _dataset(variables: dict[str, "xr.Variable[Any, Any]"], attrs: dict[str, Any], path: str) -> "xr.Dataset":
     import xarray as xr
 
     try:
@@ -81,7 +81,7 @@ def _decoded(dataset: "xr.Dataset") -> "xr.Dataset":
         return xr.decode_cf(dataset, concat_characters=False, decode_coords=False, decode_times=False).load()
 
 
-def _virtual(array: Array, dims: tuple[Hashable, ...], path: str) -> "xr.Variable[Any]":
+def _virtual(array: Array, dims: tuple[Hashable, ...], path: str) -> "xr.Variable[Any, Any]":
     import xarray as xr
     from virtualizarr.manifests import ChunkManifest, ManifestArray
 
