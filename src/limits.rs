@@ -8,6 +8,8 @@ pub const DIMENSIONS: usize = 32;
 pub const JSON_DEPTH: usize = 128;
 /// Bytes in one JSON string, metadata document or Parquet partition.
 pub const DOCUMENT_BYTES: u64 = 1 << 30;
+/// Rows in one Parquet partition.
+pub const PARTITION_ROWS: u64 = 100_000_000;
 /// Bytes in one block of an index, which bounds an inline chunk there.
 pub const INDEX_BLOCK_BYTES: u64 = 256 << 20;
 /// Bytes in a reference file, after decompression.

@@ -1,4 +1,7 @@
-"""MinIO and Azurite on loopback, filled by requests that are signed here, without zarrweave."""
+"""MinIO and Azurite on loopback, filled by requests that are signed here, without zarrweave.
+
+PYTEST_DONT_REWRITE, because tests import it before they load it as a plug-in.
+"""
 
 import base64
 import hashlib

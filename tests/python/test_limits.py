@@ -11,8 +11,8 @@ from web_server import run_python
 pytest_plugins = ["web_server"]
 
 MIB = 1 << 20
-CAPPED = """
-resource.setrlimit(resource.RLIMIT_AS, (2 * 10**9, 2 * 10**9))
+CAP = "resource.setrlimit(resource.RLIMIT_AS, (2 * 10**9, 2 * 10**9))\n"
+ATTEMPT = """
 def attempt():
     started = time.process_time()
     try:
@@ -25,7 +25,7 @@ print(*attempt(), sep="\\n")
 
 def assert_refused(message, code='zw.open("refs.json")[...]', error="LimitError", seconds=1):
     """The time is processor time, which other work on the machine hardly changes."""
-    kind, taken, text = run_python(CAPPED, code).split("\n")
+    kind, taken, text = run_python(CAP + ATTEMPT, code).split("\n")
     assert (kind, message in text) == (error, True), text
     assert float(taken) < seconds
 
@@ -165,7 +165,10 @@ def test_a_concatenation_that_contains_itself(web):
 
 
 @pytest.mark.parametrize("remote", [False, True])
-@pytest.mark.parametrize(("offset", "length", "error"), [(-1, 1, "FormatError"), (0, 2**62, "SourceError")])
+@pytest.mark.parametrize(
+    ("offset", "length", "error"),
+    [(-1, 1, "FormatError"), (0, 2**62, "FormatError"), (0, 2**50, "SourceError")],
+)
 def test_impossible_ranges_allocate_nothing(offset, length, error, remote, web):
     Path("data").write_bytes(zlib.compress(b"x"))
     write({".zarray": v2(compressor={"id": "zlib"}), "0": ["data", offset, length]})
@@ -218,3 +221,21 @@ def test_a_parquet_schema_that_nests_without_end():
     group, leaf = b"\x35\x00\x18\x01a\x15\x02\x00", b"\x15\x04\x25\x00\x18\x01a\x00"
     footer = b"\x15\x02\x19\xfc\x81\x80\x08" + group * 2**17 + leaf + b"\x16\x00\x19\x0c\x00"
     assert_partition_refused(b"PAR1" + footer + len(footer).to_bytes(4, "little") + b"PAR1")
+
+
+def test_a_parquet_partition_with_too_many_rows():
+    Path("a").mkdir()
+    Path("a/refs.0.parq").touch()
+    metadata = {"a/.zarray": v2([2**40], [1])}
+    Path(".zmetadata").write_text(json.dumps({"record_size": 2**40, "metadata": metadata}))
+    assert_refused("rows in a partition", 'zw.open(".")["a"][0]')
+
+
+def test_parquet_rows_share_a_repeated_inline_chunk():
+    arrow, parquet = pytest.importorskip("pyarrow"), pytest.importorskip("pyarrow.parquet")
+    Path("a").mkdir()
+    raw = arrow.DictionaryArray.from_arrays([0] * 4000, [b"\7" * MIB])
+    parquet.write_table(arrow.table({"raw": raw}), "a/refs.0.parq", dictionary_pagesize_limit=2 * MIB)
+    metadata = {"a/.zarray": v2([4000 * MIB], [MIB])}
+    Path(".zmetadata").write_text(json.dumps({"record_size": 4000, "metadata": metadata}))
+    assert run_python(CAP + 'print(zw.open(".")["a"][-1])') == "7"

@@ -1,4 +1,7 @@
-"""A loopback web server that serves a folder, records what it is asked, and misbehaves on request."""
+"""A loopback web server that serves a folder, records what it is asked, and misbehaves on request.
+
+PYTEST_DONT_REWRITE, because tests import it before they load it as a plug-in.
+"""
 
 import hashlib
 import json

@@ -16,6 +16,7 @@ use crate::array::{Chunks, Label, Node};
 use crate::error::{Error, Result, bail, ensure, error};
 use crate::format::catalog::Catalog;
 use crate::json::Json;
+use crate::limits;
 use crate::manifest::{Manifest, Page, PageBuilder, PageLoader, Reference, cell_count};
 use crate::process::Memo;
 use crate::source::{self, Access, Source, Stamp};
@@ -109,6 +110,8 @@ fn check_schema_is_small(file: &[u8]) -> Result<()> {
 
 impl Folder {
     fn decode(&self, file: Bytes, cells: u64, page: &mut PageBuilder) -> Result<()> {
+        let most = limits::PARTITION_ROWS;
+        ensure!(cells <= most, Limit, "{cells} rows in a partition are more than the limit of {most}");
         check_schema_is_small(&file)?;
         let metadata = ParquetMetaDataReader::new().parse_and_finish(&file).map_err(invalid)?;
         let (mut cell, mut last) = (0u64, None::<(ByteArray, usize)>);
@@ -126,13 +129,17 @@ impl Folder {
             while cell < end {
                 let rows = BATCH.min((end - cell) as usize);
                 page.reserve(rows as u64)?;
+                if cell > 0 {
+                    limits::check_room(0)?;
+                }
                 let texts = paths.binary(rows)?.zip(raws.binary(rows)?);
                 for ((path, raw), (offset, size)) in
                     texts.zip(offsets.integers(rows)?.zip(sizes.integers(rows)?))
                 {
                     match (raw, path, offset, size) {
+                        // Shared, since any number of rows can name one large value of a dictionary.
                         (Some(raw), ..) => {
-                            page.push(cell, Reference::Inline(Bytes::copy_from_slice(raw.data())))?
+                            page.push(cell, Reference::Inline(Bytes::from_owner(raw.clone())))?
                         }
                         (None, None, ..) => page.push(cell, Reference::Missing)?,
                         (None, Some(path), Some(&offset @ 0..), Some(&size @ 0..)) => {
