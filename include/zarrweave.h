@@ -616,6 +616,7 @@ enum zw_status zw_array_view(const struct zw_node *array,
 /**
  * A lazy view whose values are unpacked and masked as xarray would: scale_factor, add_offset and _Unsigned
  * are applied, and values equal to _FillValue or missing_value become NaN. Ask the view for its type.
+ * Reading a masked 64-bit integer that no double holds exactly gives ZW_ERROR_CONCAT.
  */
 enum zw_status zw_array_unpacked(const struct zw_node *array, struct zw_node **out, struct zw_error **err);
 
@@ -1069,7 +1070,8 @@ enum zw_status zw_group_new(const char *const *names,
  * Describes a node as a JSON object, in which floats may be NaN or Infinity.
  *
  * Every node has "name", "attributes", "attribute_types" and "file"; what zw_open gave also has
- * "location" and "identity", a text that changes when that file does. An array adds "shape", "dtype"
+ * "location", "identity", a text that changes when that file does, and "consolidated", whether that file
+ * holds all the metadata. An array adds "shape", "dtype"
  * (NumPy's name), "data_type" (Zarr's), "dimension_names", "fill_value", "marker" and "layout"
  * ("chunked", "folder", "concat" or "view"), then "codecs" and "folder" if it has chunks, and "axis" if
  * it has parts. "decodable" is false if its chunks have a codec that the library lacks.
@@ -1480,6 +1482,7 @@ enum zw_status zw_windows_ranges(const struct zw_windows *windows,
 /**
  * Takes the `len` bytes of the `n`th range, and writes their values to their places in `dst`, which holds the
  * whole output in C order and native byte order. Ranges may come in any order, but one at a time for each `dst`.
+ * A `len` other than the range's is ZW_ERROR_CHUNK, since it means that a fetch came back wrong.
  */
 enum zw_status zw_windows_place(const struct zw_windows *windows,
                                 size_t n,

@@ -1,7 +1,7 @@
 //! Reads archives of NetCDF, HDF5, TIFF and Zarr files as one array, without copying them.
 //!
 //! [`open`] takes Kerchunk references, a Zarr folder or a `.zw` index. Reading a selection fetches only
-//! the bytes that it needs, and decodes them on every core. [`concat`] joins arrays that were stored
+//! the bytes that it needs, and decodes them on every core. [`concat()`] joins arrays that were stored
 //! differently, and gives each value the meaning that it had in its own file.
 //!
 //! ```

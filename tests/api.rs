@@ -43,7 +43,7 @@ proptest! {
         let dense: Vec<_> = parts.iter().zip(0..).map(|(part, n)| counting(part.0, 100 * n)).collect();
         let lazy: Vec<Node> = parts.iter().zip(&dense).map(|(part, values)| stored(values, part.1, part.2).into()).collect();
         let joined = concat(&lazy, &Join::axis(0))?.into_array()?;
-        let dense = ndarray::concatenate(Axis(0), &dense.iter().map(Array2::view).collect::<Vec<_>>())?;
+        let dense = ndarray::concatenate(Axis(0), &dense.iter().map(|part| part.view()).collect::<Vec<_>>())?;
 
         let rows = Index::Slice { start: None, stop: None, step: step as i64 };
         let listed: Vec<i64> = columns.iter().map(|&column| column as i64).collect();

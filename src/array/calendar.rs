@@ -90,6 +90,17 @@ impl TimeUnits {
         Some(Self { text: text.into(), scale: tick.zip(parse_epoch(epoch.trim(), calendar)) })
     }
 
+    /// Units of a duration, which are a tick alone.
+    pub(crate) fn duration(text: &str) -> Option<Self> {
+        let (tick, _) = TICKS.iter().find(|(_, names)| names[0] == text)?;
+        Some(Self { text: text.into(), scale: Some((*tick, 0)) })
+    }
+
+    /// What follows the tick: nothing, for a duration.
+    fn since(&self) -> &str {
+        self.text.to_ascii_lowercase().find(" since ").map_or("", |at| &self.text[at..])
+    }
+
     /// Units with the first one's epoch, and the coarsest tick in which every one of `all` is whole.
     pub(crate) fn common(all: &[&TimeUnits]) -> Option<Self> {
         let scales: Vec<_> = all.iter().map(|units| units.scale).collect::<Option<_>>()?;
@@ -97,8 +108,8 @@ impl TimeUnits {
         let suits =
             |tick: i128| scales.iter().all(|&(own, start)| own % tick == 0 && (start - epoch) % tick == 0);
         let (tick, names) = TICKS.iter().find(|(tick, _)| suits(*tick))?;
-        let since = all[0].text.to_ascii_lowercase().find(" since ")?;
-        Some(Self { text: format!("{}{}", names[0], &all[0].text[since..]), scale: Some((*tick, epoch)) })
+        let alike = all.iter().all(|units| units.since().is_empty() == all[0].since().is_empty());
+        alike.then(|| Self { text: format!("{}{}", names[0], all[0].since()), scale: Some((*tick, epoch)) })
     }
 
     /// The whole numbers `(factor, shift)` that make `value * factor + shift` the same instant in `target`.
@@ -122,12 +133,19 @@ impl fmt::Display for TimeUnits {
 }
 
 /// Reads `year[-month[-day]] [hour[:minute[:second[.fraction]]]] [zone]`, in lower case.
+/// The date may also be `YYYYMMDD`, and the zone is `h`, `hmm` or `h:mm`, east unless it has a minus.
 fn parse_epoch(text: &str, calendar: &Calendar) -> Option<i128> {
     let text = ["utc", "gmt", "z"].iter().find_map(|zone| text.strip_suffix(zone)).unwrap_or(text).trim_end();
     let (sign, text) = text.strip_prefix('-').map_or((1, text), |text| (-1, text));
     let (date, rest) = text.split_once([' ', 't']).unwrap_or((text, ""));
-    let (time, zone) = rest.split_at(rest.find(['+', '-']).unwrap_or(rest.len()));
-    let [year, month, day] = fields(date, '-', 1).filter(|&[year, ..]| year < 1_000_000)?;
+    let rest = rest.trim();
+    let (time, zone) = rest.split_at(rest.find(['+', '-']).or(rest.find(' ')).unwrap_or(rest.len()));
+    let [year, month, day] = match fields(&date.replace('/', "-"), '-', 1)? {
+        [packed, ..] if date.len() == 8 && date.bytes().all(|byte| byte.is_ascii_digit()) => {
+            [packed / 10_000, packed / 100 % 100, packed % 100]
+        }
+        date => Some(date).filter(|&[year, ..]| year < 1_000_000)?,
+    };
     let (time, fraction) = time.trim().split_once('.').unwrap_or((time.trim(), ""));
     let [hour, minute, second] = if time.is_empty() { [0; 3] } else { fields(time, ':', 0)? };
     let [nanoseconds, ..] = fields(&format!("{:0<9}", fraction.trim_end_matches('0')), ':', 0)?;
@@ -135,7 +153,7 @@ fn parse_epoch(text: &str, calendar: &Calendar) -> Option<i128> {
         None => 0,
         Some((sign, offset)) => {
             let [hours, minutes, _] = fields(offset.trim(), ':', 0)?;
-            let minutes = if offset.len() == 4 && !offset.contains(':') {
+            let minutes = if offset.trim().len() >= 3 && !offset.contains(':') {
                 hours / 100 * 60 + hours % 100
             } else {
                 hours * 60 + minutes

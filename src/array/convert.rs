@@ -5,7 +5,7 @@ use std::ops::{Add, Mul};
 use super::Encoding;
 use crate::codec::cast;
 use crate::error::{Result, bail, ensure, error};
-use crate::meta::{DataType, Numeric, TimeUnit, with_numeric};
+use crate::meta::{DataType, Numeric, with_numeric};
 
 /// The missing time, in NumPy and xarray.
 const NOT_A_TIME: i64 = i64::MIN;
@@ -24,70 +24,9 @@ enum Kind {
     /// To a type that holds every value.
     Widen,
     /// To floats: masks, unpacks in single or double precision, then rebases.
-    Unpack { single: bool, scale: f64, offset: f64, rebase: Option<(f64, f64)> },
+    Unpack { single: bool, scale: f64, offset: f64, rebase: Option<(i128, i128)> },
     /// To 64-bit ticks, exactly.
     Rebase { factor: i128, shift: i128 },
-}
-
-impl TimeUnit {
-    /// How many of `finer` make one of these, if a fixed whole number does.
-    pub(crate) fn ratio(&self, finer: &TimeUnit) -> Option<i128> {
-        let steps = [
-            ("W", 7),
-            ("D", 24),
-            ("h", 60),
-            ("m", 60),
-            ("s", 1000),
-            ("ms", 1000),
-            ("us", 1000),
-            ("ns", 1000),
-            ("ps", 1000),
-            ("fs", 1000),
-            ("as", 1),
-        ];
-        let length = |unit: &TimeUnit| {
-            let base = match unit.code {
-                "Y" => -12,
-                "M" => -1,
-                code => {
-                    steps[steps.iter().position(|step| step.0 == code)?..].iter().map(|step| step.1).product()
-                }
-            };
-            Some(base * i128::from(unit.scale))
-        };
-        // Months have no length in seconds; giving them the other sign keeps the two families apart.
-        let (ours, theirs) = (length(self)?, length(finer)?);
-        (ours % theirs == 0 && ours / theirs > 0).then_some(ours / theirs)
-    }
-}
-
-impl DataType {
-    /// Whether every value of `other` has an exact counterpart in this type.
-    pub(crate) fn holds(&self, other: &DataType) -> bool {
-        use DataType::*;
-        let digits = |dtype: &DataType| match dtype {
-            Float16 => Some(11),
-            Float32 | Complex64 => Some(24),
-            Float64 | Complex128 => Some(53),
-            _ => None,
-        };
-        match (self, other) {
-            _ if self == other => true,
-            (FixedBytes(ours), FixedBytes(theirs)) | (FixedString(ours), FixedString(theirs)) => {
-                ours >= theirs
-            }
-            (DateTime(ours), DateTime(theirs)) | (TimeDelta(ours), TimeDelta(theirs)) => {
-                theirs.ratio(ours).is_some()
-            }
-            (_, Bool) => self.is_real() || digits(self).is_some(),
-            (_, Complex64 | Complex128) => *self == Complex128,
-            _ => match (self.integer_range(), other.integer_range()) {
-                (Some(ours), Some(theirs)) => ours.contains(theirs.start()) && ours.contains(theirs.end()),
-                (None, Some(theirs)) => digits(self).is_some_and(|digits| *theirs.end() < 1 << digits),
-                (_, None) => digits(other).is_some() && digits(self) >= digits(other),
-            },
-        }
-    }
 }
 
 impl Conversion {
@@ -124,7 +63,7 @@ impl Conversion {
                 scale: source.scale.map_or(1.0, |scale| scale.value),
                 // Adding -0.0 changes no value, not even a zero's sign.
                 offset: source.offset.map_or(-0.0, |offset| offset.value),
-                rebase: rebase.map(|(factor, shift)| (factor as f64, shift as f64)),
+                rebase,
             },
             (_, DataType::Int64) if from.is_integer() && !source.is_packed() => {
                 let (factor, shift) = rebase.unwrap_or((1, 0));
@@ -154,9 +93,10 @@ impl Conversion {
                 with_numeric!(&self.from, S => self.rebase::<S>(factor, shift, values, out)?, ())
             }
             Kind::Unpack { single, scale, offset, rebase } => with_numeric!(&self.from, S => {
-                if !S::IS_FLOAT && size_of::<S>() == 8 && scale == 1.0 && offset == 0.0 {
-                    self.check_exact::<S>(values)?;
+                if !S::IS_FLOAT && (size_of::<S>() == 8 || rebase.is_some()) && scale == 1.0 && offset == 0.0 {
+                    self.check_exact::<S>(rebase.unwrap_or((1, 0)), values)?;
                 }
+                let rebase = rebase.map(|(factor, shift)| (factor as f64, shift as f64));
                 let mut markers = self.markers.chunks_exact(size_of::<S>()).map(S::load);
                 let marker = markers.next();
                 match (&self.to, single) {
@@ -200,11 +140,20 @@ impl Conversion {
         self.markers.chunks_exact(value.len()).any(|marker| marker == value)
     }
 
-    fn check_exact<S: Numeric>(&self, values: &[u8]) -> Result<()> {
+    fn check_exact<S: Numeric>(&self, (factor, shift): (i128, i128), values: &[u8]) -> Result<()> {
         for value in values.chunks_exact(size_of::<S>()) {
-            let (number, float) = (S::load(value).to_number(), S::load(value).to_f64());
-            let exact = float.abs() < 9e15 || number.to_int() == Some(float as i128) || self.is_marker(value);
-            ensure!(exact, Concat, "the {} value {number} has no exact float64", self.from);
+            let stored = S::load(value).to_number();
+            let float = stored.to_f64() * factor as f64 + shift as f64;
+            let whole = || stored.to_int()?.checked_mul(factor)?.checked_add(shift);
+            let exact = (float.abs() < 4e15 && shift.abs() < 1 << 52)
+                || whole() == Some(float as i128)
+                || self.is_marker(value);
+            ensure!(
+                exact,
+                Concat,
+                "the {} value {stored} has no exact float64 in the joined array",
+                self.from
+            );
         }
         Ok(())
     }

@@ -40,7 +40,10 @@ impl Encoding {
         let mut opaque = Vec::new();
         let mut numbers = |name: &'static str, attr: Option<&Attr>, most: usize| {
             let attr = attr.filter(|attr| !attr.value.is_null() && attr.value.as_str() != Some(""))?;
-            let numbers = attr.numbers().filter(|numbers| numbers.len() <= most && meta.dtype.is_real());
+            let numbers = attr.numbers().filter(|numbers| {
+                numbers.len() <= most
+                    && (meta.dtype.is_real() || numbers.iter().all(|number| number.is_nan()))
+            });
             opaque.extend(numbers.is_none().then(|| (name, attr.value.clone())));
             numbers
         };
@@ -65,7 +68,11 @@ impl Encoding {
         markers.dedup();
 
         let calendar = Calendar::named(meta.attrs.text("calendar"));
-        let time = meta.attrs.text("units").and_then(|units| TimeUnits::parse(units, &calendar));
+        // xarray marks durations so, and picks their unit file by file.
+        let is_duration = meta.attrs.text("dtype").is_some_and(|dtype| dtype.starts_with("timedelta64"));
+        let parse =
+            |units| if is_duration { TimeUnits::duration(units) } else { TimeUnits::parse(units, &calendar) };
+        let time = meta.attrs.text("units").and_then(parse);
         Self { dtype: meta.dtype.clone(), read_as, markers, scale, offset, time, opaque }
     }
 

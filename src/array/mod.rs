@@ -66,9 +66,19 @@ pub(crate) struct Label {
 pub(crate) struct Origin {
     /// The file that was opened or scanned, fit for messages.
     pub file: Option<String>,
-    /// For what `open` gave: its absolute location, and a text that changes when that file does.
-    pub identity: Option<(String, String)>,
+    /// Present for what `open` gave.
+    pub identity: Option<Identity>,
     pub threads: Option<usize>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Identity {
+    /// The absolute location that was opened.
+    pub location: String,
+    /// Changes when the file that describes it does.
+    pub version: String,
+    /// False for a Zarr group whose members are described in files of their own.
+    pub covers_members: bool,
 }
 
 impl Label {

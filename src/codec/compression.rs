@@ -128,7 +128,9 @@ fn drain(mut stream: impl Read, out: &mut [u8]) -> Result<usize, Fault> {
 
 #[allow(unsafe_code)]
 fn blosc(data: &[u8], out: &mut [u8]) -> Result<usize, Fault> {
-    let mut len = 0;
+    // The header states the stored size, and anything after that is padding.
+    let stored_size = data.get(12..16).map(bytemuck::pod_read_unaligned::<u32>);
+    let (data, mut len) = (stored_size.and_then(|size| data.get(..size as usize)).ok_or_else(truncated)?, 0);
     // SAFETY: the pointer and length describe `data`, which blosc only reads.
     if unsafe { blosc_src::blosc_cbuffer_validate(data.as_ptr().cast(), data.len(), &mut len) } != 0 {
         return Err(invalid("its header is invalid or does not match its length"));

@@ -40,25 +40,45 @@ pub(super) fn undo(filter: &Filter, data: &[u8], out: &mut [u8]) -> Result<usize
             });
         }
         Filter::Delta { ref stored, ref decoded } => {
+            // NumPy sums in a type that holds both. Among integers, wrapping makes that the same as summing in either.
+            let types = [&decoded.dtype, &stored.dtype];
+            let holds_both = |working: &&DataType| {
+                types.iter().all(|dtype| working.holds(dtype) || (working.is_integer() && !dtype.is_float()))
+            };
+            let working =
+                types.into_iter().chain([&DataType::Float32]).find(holds_both).unwrap_or(&DataType::Float64);
             let mut total = [0; 8];
-            return map_blocks(stored, decoded, data, out, |from, to| {
-                cast(&stored.dtype, &decoded.dtype, from, to);
-                with_numeric!(&decoded.dtype, T => accumulate::<T>(to, &mut total[..size_of::<T>()]), ());
+            return map_through(stored, working, decoded, data, out, |values| {
+                with_numeric!(working, T => accumulate::<T>(values, &mut total[..size_of::<T>()]), ());
             });
         }
         Filter::Scale { ref stored, ref decoded, scale, offset } => {
             // NumPy divides a float in its own precision, and an integer in double precision.
             let working = if stored.dtype.is_float() { &stored.dtype } else { &DataType::Float64 };
-            let mut block = [0; 8 * BLOCK];
-            return map_blocks(stored, decoded, data, out, |from, to| {
-                let block = &mut block[..from.len() / stored.size() * working.size().unwrap_or(8)];
-                cast(&stored.dtype, working, from, block);
-                with_numeric!(working, T => rescale::<T>(block, scale, offset), ());
-                cast(working, &decoded.dtype, block, to);
+            return map_through(stored, working, decoded, data, out, |values| {
+                with_numeric!(working, T => rescale::<T>(values, scale, offset), ());
             });
         }
     }
     Ok(data.len())
+}
+
+/// Casts blocks of values to `working`, lets `change` alter them, and casts them on.
+fn map_through(
+    stored: &Typed,
+    working: &DataType,
+    decoded: &Typed,
+    data: &[u8],
+    out: &mut [u8],
+    mut change: impl FnMut(&mut [u8]),
+) -> Result<usize, Fault> {
+    let mut block = [0; 8 * BLOCK];
+    map_blocks(stored, decoded, data, out, |from, to| {
+        let block = &mut block[..from.len() / stored.size() * working.size().unwrap_or(8)];
+        cast(&stored.dtype, working, from, block);
+        change(block);
+        cast(working, &decoded.dtype, block, to);
+    })
 }
 
 /// Calls `map` on blocks of values in native byte order.
@@ -96,6 +116,7 @@ pub(crate) fn cast(from_type: &DataType, to_type: &DataType, from: &[u8], to: &m
         pairs.for_each(|(from, to)| S::load(from).cast::<D>().store(to));
     }
     with_numeric!(from_type, S => match to_type {
+        _ if from_type == to_type => to[..from.len()].copy_from_slice(from),
         DataType::Bool => {
             let pairs = from.chunks_exact(size_of::<S>()).zip(to);
             pairs.for_each(|(from, to)| *to = u8::from(Numeric::to_f64(S::load(from)) != 0.0));

@@ -6,9 +6,9 @@ use super::arrays::{concat_by_name, with_new_axis};
 use super::compare::first_difference;
 use super::target::joined_meta;
 use super::{conflict, describe};
-use crate::array::{Array, Group, Label, Node};
+use crate::array::{Array, Encoding, Group, Label, Node};
 use crate::error::{Result, bail, error};
-use crate::meta::{Attrs, Meta, Number};
+use crate::meta::{Attrs, DataType, Meta, Number, Packing};
 
 /// A dimension that is new goes at `new_axis`, counted from the end if negative.
 pub(super) fn concat(parts: &[Group], dim: &str, new_axis: i64, tolerance: f64) -> Result<Group> {
@@ -79,7 +79,7 @@ impl Joining<'_> {
                 (Some(_), _) => {
                     let arrays: Vec<_> =
                         nodes.iter().map(|node| node.as_ref()?.as_array().cloned()).collect();
-                    self.variable(name, &arrays, &lengths)?.into()
+                    self.variable(name, &self.with_same_dims(arrays)?, &lengths)?.into()
                 }
                 _ => self
                     .groups(
@@ -96,6 +96,30 @@ impl Joining<'_> {
             attrs,
             Label::joined(groups.iter().flatten().map(Group::label)),
         )
+    }
+
+    /// An earlier join may have given a variable a dimension in some parts only. The others repeat along it.
+    fn with_same_dims(&self, mut arrays: Vec<Option<Array>>) -> Result<Vec<Option<Array>>> {
+        let others =
+            |array: &Array| array.meta().dims.iter().filter(|dim| dim.as_deref() != Some(self.dim)).count();
+        let Some(widest) = arrays.iter().flatten().max_by_key(|array| others(array)).cloned() else {
+            return Ok(arrays);
+        };
+        for (part, array) in
+            self.parts.iter().zip(&mut arrays).filter_map(|(part, array)| Some((part, array.as_mut()?)))
+        {
+            for (axis, dim) in
+                widest.meta().dims.iter().enumerate().filter_map(|(axis, dim)| Some((axis, dim.as_deref()?)))
+            {
+                let lacks =
+                    others(array) < others(&widest) && dim != self.dim && array.meta().axis_of(dim).is_none();
+                if lacks && length_of(dim, part)? == Some(widest.shape()[axis]) {
+                    *array =
+                        with_new_axis(array, axis.min(array.shape().len()), Some(dim), widest.shape()[axis])?;
+                }
+            }
+        }
+        Ok(arrays)
     }
 
     fn variable(&self, name: &str, arrays: &[Option<Array>], lengths: &[u64]) -> Result<Array> {
@@ -146,10 +170,22 @@ impl Joining<'_> {
     /// Describes the stretch of a variable that the `n`th part lacks: all of it is the marker, or NaN.
     fn gap_meta(&self, name: &str, arrays: &[Option<Array>], n: usize) -> Result<Meta> {
         let meta = joined_meta(&arrays.iter().flatten().cloned().collect::<Vec<_>>())?;
-        let missing_value = || meta.attrs.get("missing_value").cloned();
-        let marker = meta.marker().or_else(missing_value).and_then(|attr| attr.numbers()?.first().copied());
-        let fill =
-            marker.into_iter().chain([Number::Float(f64::NAN)]).find_map(|value| meta.dtype.element(value));
+        let Encoding { read_as, markers, .. } = Encoding::of(&meta);
+        let spelled =
+            |value: crate::Json| meta.dtype.parse_fill(&value, &Packing::Little).ok().map(Vec::from);
+        let fill = match &meta.dtype {
+            DataType::DateTime(_) | DataType::TimeDelta(_) => spelled("NaT".into()),
+            DataType::Complex64 | DataType::Complex128 => spelled(vec![f64::NAN; 2].into()),
+            DataType::String | DataType::FixedString(_) => {
+                meta.marker().and_then(|marker| spelled(marker.value))
+            }
+            DataType::FixedBytes(_) => meta
+                .marker()
+                .and_then(|marker| spelled(crate::meta::to_base64(marker.value.as_str()?.as_bytes()).into())),
+            _ => {
+                markers.into_iter().chain([Number::Float(f64::NAN)]).find_map(|value| read_as.element(value))
+            }
+        };
         let fill = fill.ok_or_else(|| {
             let (has, lacks) = (self.part(arrays.iter().position(Option::is_some).unwrap_or(0)), self.part(n));
             error!(Concat, "cannot join {name:?}: {has} has it and {lacks} does not, and {} has neither NaN nor a _FillValue to stand in", meta.dtype)

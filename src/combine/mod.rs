@@ -109,7 +109,7 @@ pub fn concat(parts: &[Node], how: &Join) -> Result<Node> {
 /// Joins arrays or groups along a new axis.
 ///
 /// # Errors
-/// As for [`concat`], and `Argument` if a part has the dimension already.
+/// As for [`concat()`], and `Argument` if a part has the dimension already.
 pub fn stack(parts: &[Node], how: &Join) -> Result<Node> {
     if let Some(dim) = &how.dim {
         let arrays = parts.iter().map(Node::arrays).collect::<Result<Vec<_>>>()?;
@@ -132,7 +132,7 @@ pub fn stack(parts: &[Node], how: &Join) -> Result<Node> {
 /// Without `dims`, the last axes serve: for groups, those of the array that has the most.
 ///
 /// # Errors
-/// As for [`concat`], and `Argument` if the lists nest unevenly.
+/// As for [`concat()`], and `Argument` if the lists nest unevenly.
 pub fn block(tiles: &Tiles, dims: &[String], tolerance: f64) -> Result<Node> {
     let path: Vec<_> =
         std::iter::successors(
@@ -154,12 +154,16 @@ pub fn block(tiles: &Tiles, dims: &[String], tolerance: f64) -> Result<Node> {
         Argument,
         "the tiles nest {depth} deep, which does not fit the dimensions {dims:?}"
     );
-    fn join(tiles: &Tiles, depth: usize, dims: &[String], tolerance: f64) -> Result<Node> {
+    fn join(tiles: &Tiles, depth: usize, rank: usize, dims: &[String], tolerance: f64) -> Result<Node> {
         match (tiles, depth) {
+            (Tiles::Tile(Node::Array(array)), 0) => (array.shape().len()..rank)
+                .try_fold(array.clone(), |array, _| arrays::with_new_axis(&array, 0, None, 1))
+                .map(Node::Array),
             (Tiles::Tile(node), 0) => Ok(node.clone()),
             (Tiles::List(list), 1..) => {
-                let parts =
-                    list.iter().map(|tiles| join(tiles, depth - 1, dims.get(1..).unwrap_or(&[]), tolerance));
+                let parts = list
+                    .iter()
+                    .map(|tiles| join(tiles, depth - 1, rank, dims.get(1..).unwrap_or(&[]), tolerance));
                 concat(
                     &parts.collect::<Result<Vec<_>>>()?,
                     &Join { axis: Some(-(depth as i64)), dim: dims.first().cloned(), tolerance },
@@ -168,13 +172,13 @@ pub fn block(tiles: &Tiles, dims: &[String], tolerance: f64) -> Result<Node> {
             _ => bail!(Argument, "every tile must be nested equally deep"),
         }
     }
-    join(tiles, depth, &dims, tolerance)
+    join(tiles, depth, if dims.is_empty() { depth } else { 0 }, &dims, tolerance)
 }
 
 /// Joins groups along one or more dimensions, placing each by its coordinates.
 ///
 /// # Errors
-/// As for [`concat`], and `Concat` if coordinate values repeat or overlap.
+/// As for [`concat()`], and `Concat` if coordinate values repeat or overlap.
 pub fn combine(parts: &[Group], dims: &[String], order: Order, tolerance: f64) -> Result<Group> {
     ensure!(!parts.is_empty(), Argument, "there is nothing to join");
     ensure!(

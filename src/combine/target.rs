@@ -20,7 +20,8 @@ type Leaf = (usize, Array);
 pub(super) fn joined_meta(parts: &[Array]) -> Result<Meta> {
     let mut meta = parts[0].meta().clone();
     check_units(parts)?.into_iter().for_each(|units| meta.attrs.insert("units", units.clone()));
-    for name in STORED_VALUES {
+    // xarray reads its own attribute `dtype` as the true type, so one part's must not speak for the others.
+    for name in STORED_VALUES.into_iter().chain(["dtype", "_Encoding"]) {
         let value = |part: &Array| part.meta().attrs.get(name).map(|attr| attr.value.clone());
         if meta.attrs.get(name).is_some() && parts.iter().any(|part| value(part) != value(&parts[0])) {
             meta.attrs.remove(name);
@@ -73,6 +74,20 @@ pub(super) fn joined_meta(parts: &[Array]) -> Result<Meta> {
             if encodings().all(masked) { Ok(DataType::Float64) } else { Err(error) }
         })?
     };
+    let [coded, other] = [true, false].map(|real| {
+        leaves
+            .iter()
+            .find(|(_, leaf)| if real { !leaf.encoding().is_plain() } else { !leaf.dtype().is_real() })
+    });
+    if let Some(((a, coded), (b, other))) = coded.zip(other).filter(|_| !meta.dtype.is_real()) {
+        let what = "packed or masked values join only with real numbers";
+        return Err(conflict(
+            parts,
+            what,
+            (*a, format!("such {} values", coded.dtype())),
+            (*b, other.dtype()),
+        ));
+    }
     let masked = encodings().any(|encoding| !encoding.markers.is_empty());
     mark_missing(&mut meta, masked);
     with_fill_of(first, meta)

@@ -137,7 +137,8 @@ pub unsafe extern "C" fn zw_group_new(
 /// Describes a node as a JSON object, in which floats may be NaN or Infinity.
 ///
 /// Every node has "name", "attributes", "attribute_types" and "file"; what zw_open gave also has
-/// "location" and "identity", a text that changes when that file does. An array adds "shape", "dtype"
+/// "location", "identity", a text that changes when that file does, and "consolidated", whether that file
+/// holds all the metadata. An array adds "shape", "dtype"
 /// (NumPy's name), "data_type" (Zarr's), "dimension_names", "fill_value", "marker" and "layout"
 /// ("chunked", "folder", "concat" or "view"), then "codecs" and "folder" if it has chunks, and "axis" if
 /// it has parts. "decodable" is false if its chunks have a codec that the library lacks.
@@ -160,9 +161,10 @@ pub unsafe extern "C" fn zw_node_describe(
             };
             let origin = &node.label().origin;
             description.set("file", origin.file.as_deref());
-            if let Some((location, identity)) = &origin.identity {
-                description.set("location", location.as_str());
-                description.set("identity", identity.as_str());
+            if let Some(identity) = &origin.identity {
+                description.set("location", identity.location.as_str());
+                description.set("identity", identity.version.as_str());
+                description.set("consolidated", identity.covers_members);
             }
             Ok(text_buffer(&description))
         })

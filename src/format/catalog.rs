@@ -29,6 +29,8 @@ struct Entry {
     members: Vec<usize>,
 }
 
+pub(super) type Listed<'a> = (&'a str, Option<Arc<ArrayDocument>>);
+
 pub(super) fn is_array(document: &Json) -> bool {
     document.get("node_type").as_str().map_or(!document.get("shape").is_null(), |kind| kind == "array")
 }
@@ -86,7 +88,7 @@ impl Catalog {
 
     /// Every array's path and metadata, apart from v2 attributes. Equal texts are parsed once.
     /// An array of a type that we lack has `None`, and fails only when it is used.
-    pub(super) fn arrays(&self) -> Result<Vec<(&str, Option<Arc<ArrayDocument>>)>> {
+    pub(super) fn arrays(&self) -> Result<Vec<Listed<'_>>> {
         let (mut arrays, mut known) = (Vec::new(), foldhash::HashMap::default());
         for (path, entry) in self.0.iter().filter(|(_, entry)| !entry.main.is_null()) {
             if let Some(array) = entry.main.as_str().and_then(|text| known.get(text)) {

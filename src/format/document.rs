@@ -189,6 +189,13 @@ pub(crate) fn describe(array: &Array) -> Json {
     document
 }
 
+/// Records get their older name, `structured`, which every zarr-python 3 reads. Its fill is base64.
+fn portable_name(dtype: &DataType) -> Json {
+    let DataType::Record(fields) = dtype else { return dtype.to_v3() };
+    let fields = fields.iter().map(|field| vec![field.name.as_str().into(), portable_name(&field.dtype)]);
+    object! { "name" => "structured", "configuration" => object! { "fields" => fields.collect::<Json>() } }
+}
+
 /// Standard v3 metadata, with the marker where xarray looks for it.
 pub(crate) fn standard_v3(meta: &Meta, grid: &Grid, codecs: Json) -> Json {
     let mut attrs = meta.cf_attrs();
@@ -206,10 +213,10 @@ pub(crate) fn standard_v3(meta: &Meta, grid: &Grid, codecs: Json) -> Json {
         "zarr_format" => 3,
         "node_type" => "array",
         "shape" => grid.shape().as_slice(),
-        "data_type" => meta.dtype.to_v3(),
+        "data_type" => portable_name(&meta.dtype),
         "chunk_grid" => grid.to_json(),
         "chunk_key_encoding" => object! { "name" => "default", "configuration" => object! { "separator" => "/" } },
-        "fill_value" => meta.dtype.fill_to_json(&meta.fill, true),
+        "fill_value" => meta.dtype.fill_to_json(&meta.fill, !matches!(meta.dtype, DataType::Record(_))),
         "codecs" => codecs,
         "attributes" => attrs.values(),
     };

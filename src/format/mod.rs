@@ -17,7 +17,7 @@ use document::ArrayDocument;
 pub(crate) use document::{describe, standard_v3};
 pub use save::SaveOptions;
 
-use crate::array::{Label, Node, Origin};
+use crate::array::{Identity, Label, Node, Origin};
 use crate::error::{ErrorKind, Result, bail};
 use crate::source::{self, Access, Fetched, Options, Source, Stamp, Want};
 
@@ -83,7 +83,7 @@ fn open_file(source: &Arc<Source>) -> Result<Option<Node>> {
         let Some(Fetched { bytes, stamp }) = source.fetch(Want::Range(0..HEAD_BYTES))? else {
             return Ok(None);
         };
-        let (label, source) = (root_label(source, &stamp), source.with_stamp(Some(stamp)));
+        let (label, source) = (root_label(source, &stamp, true), source.with_stamp(Some(stamp)));
         if index::is_index(&bytes) {
             return index::open(index::Storage::remote(source, bytes), access, label).map(Some);
         }
@@ -99,7 +99,7 @@ fn open_file(source: &Arc<Source>) -> Result<Option<Node>> {
         return Ok(None);
     }
     let Some(file) = source.open()? else { return Ok(None) };
-    let (label, mut head) = (root_label(source, &file.stamp), [0; 8]);
+    let (label, mut head) = (root_label(source, &file.stamp, true), [0; 8]);
     file.read_at(0, &mut head[..file.size().min(8) as usize])?;
     if index::is_index(&head) {
         index::open(index::Storage::local(file)?, access, label)
@@ -110,8 +110,12 @@ fn open_file(source: &Arc<Source>) -> Result<Option<Node>> {
 }
 
 /// The label of what `source` holds. `stamp` is that of the file that describes it.
-fn root_label(source: &Source, stamp: &Stamp) -> Label {
-    let identity = Some((source.location().into(), stamp.to_json().to_string()));
+fn root_label(source: &Source, stamp: &Stamp, covers_members: bool) -> Label {
+    let identity = Some(Identity {
+        location: source.location().into(),
+        version: stamp.to_json().to_string(),
+        covers_members,
+    });
     Label {
         name: "".into(),
         origin: Origin { file: Some(source.to_string()), identity, threads: source.access().options.threads }

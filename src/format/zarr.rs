@@ -31,7 +31,11 @@ pub(super) fn open(folder: &Arc<Source>) -> Result<Option<Node>> {
             Ok(None)
         });
         let Some((document, stamp)) = found? else { continue };
-        let label = root_label(folder, &stamp);
+        let label = root_label(
+            folder,
+            &stamp,
+            file == ".zmetadata" || !document.get("consolidated_metadata").is_null(),
+        );
         return match file {
             ".zmetadata" if !document.get("record_size").is_null() => {
                 open_parquet(folder, &document, stamp, &label)

@@ -6,6 +6,7 @@ mod codec;
 mod dtype;
 mod dtype_names;
 mod number;
+mod promotion;
 mod scalar;
 
 use bytes::Bytes;

@@ -217,6 +217,7 @@ impl<C: Cuts> Plan<C> {
             match split.factor.picks {
                 // Only the end cells of an unbroken range can be partial.
                 Picks::Span(Span { step: 1, .. }) => covered(0) && covered(split.len - 1),
+                Picks::Span(Span { axis: Some(axis), .. }) if self.cuts.size_bounds(axis).1 == 1 => true,
                 _ => (0..split.len).all(covered),
             }
         })

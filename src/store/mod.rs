@@ -107,7 +107,7 @@ impl Store {
             .origin
             .identity
             .as_ref()
-            .is_some_and(|(location, _)| !location.starts_with('/'));
+            .is_some_and(|identity| !identity.location.starts_with('/'));
         !is_remote
             && !matches!(self.value(key), Ok(Some(Value::Chunk(array, coords))) if !array.is_quick(&coords, range))
     }

@@ -24,7 +24,9 @@ def json_fill(fill, dtype):
 
 def chunk_blocks(values, chunks):
     """Each chunk's coordinates and region, and its values padded with junk."""
-    for coords in itertools.product(*(range(-(-n // size)) for n, size in zip(values.shape, chunks, strict=True))):
+    for coords in itertools.product(
+        *(range(-(-n // size)) for n, size in zip(values.shape, chunks, strict=True))
+    ):
         region = tuple(slice(c * size, (c + 1) * size) for c, size in zip(coords, chunks, strict=True))
         part = values[(*region, ...)]
         block = np.empty(chunks, values.dtype)
@@ -33,11 +35,17 @@ def chunk_blocks(values, chunks):
         yield coords, region, block
 
 
-def references(values, chunks=None, codecs=(), order="C", fill=None, missing=(), attrs=None, dims=None, name=""):
+def references(
+    values, chunks=None, codecs=(), order="C", fill=None, missing=(), attrs=None, dims=None, name=""
+):
     """Kerchunk references for `values`, whose chunks go into a new file in the working directory."""
     values = np.asarray(values)
     chunks = tuple(max(n, 1) for n in values.shape) if chunks is None else chunks
-    prefix, path, data = f"{name}/" if name else "", Path(f"{uuid.uuid4().hex}.bin").absolute(), bytearray(b"head")
+    prefix, path, data = (
+        f"{name}/" if name else "",
+        Path(f"{uuid.uuid4().hex}.bin").absolute(),
+        bytearray(b"head"),
+    )
     refs = {
         f"{prefix}.zarray": {
             "zarr_format": 2,

@@ -19,7 +19,9 @@ def outer(draw, shape):
         if not length:
             return st.just(slice(None))
         lists = st.integers(0, 6).flatmap(lambda count: positions(length, count))
-        return st.one_of(st.slices(length), st.integers(-length, length - 1), lists, npst.arrays(bool, length))
+        return st.one_of(
+            st.slices(length), st.integers(-length, length - 1), lists, npst.arrays(bool, length)
+        )
 
     return tuple(draw(item(length)) for length in shape)
 
@@ -58,7 +60,9 @@ def pick(values, key, indexing="numpy"):
     if indexing == "outer":
         for axis, item in reversed(list(enumerate(key))):
             values = values[(*[slice(None)] * axis, item, ...)]
-    elif indexing == "points" and isinstance(key, tuple) and any(isinstance(item, np.ndarray) for item in key):
+    elif (
+        indexing == "points" and isinstance(key, tuple) and any(isinstance(item, np.ndarray) for item in key)
+    ):
         # An integer that stands apart makes NumPy put the points first.
         values = values[None][(0, None, *key)]
         points = np.broadcast_shapes(*((i.sum(),) if i.dtype == bool else i.shape for i in key if np.ndim(i)))

@@ -34,8 +34,13 @@ COMPRESSORS = [
     *(getattr(numcodecs, name)() for name in ("Zlib", "GZip", "Zstd", "LZ4", "BZ2", "LZMA")),
     numcodecs.Zstd(checksum=True),
     numcodecs.LZMA(format=2),
-    *(numcodecs.Blosc(name, shuffle=n % 3) for n, name in enumerate(["lz4", "lz4hc", "blosclz", "zstd", "zlib"])),
-    *map(image, ["zlib", "deflate", "gzip", "zstd", "blosc", "lz4", "lz4h5", "bz2", "lzma", "lzw", "packbits"]),
+    *(
+        numcodecs.Blosc(name, shuffle=n % 3)
+        for n, name in enumerate(["lz4", "lz4hc", "blosclz", "zstd", "zlib"])
+    ),
+    *map(
+        image, ["zlib", "deflate", "gzip", "zstd", "blosc", "lz4", "lz4h5", "bz2", "lzma", "lzw", "packbits"]
+    ),
     image("lz4", header=True),
     image("lzf", header=True),
     image("lzf", header=False),
@@ -47,7 +52,7 @@ FILTERS = [
     ("<i4", numcodecs.Delta("<i4")),
     (">i4", numcodecs.Delta(">i4")),
     ("<i8", numcodecs.Delta("<i8", astype="i1")),
-    ("<f4", numcodecs.Delta("<f4")),
+    *((dtype, numcodecs.Delta(dtype, astype)) for dtype, astype in ["ff", "fd", "df", "fi", "fh"]),
     ("<f4", numcodecs.FixedScaleOffset(1000.1, 7, "<f4", astype="<i2")),
     (">f8", numcodecs.FixedScaleOffset(-3, 0.3, ">f8", astype="u1")),
     ("<f8", numcodecs.FixedScaleOffset(0.1, 3, "<f8", astype="<f4")),
@@ -71,6 +76,7 @@ def test_lossless_codecs_give_the_values_back(codec):
 @pytest.mark.parametrize(("dtype", "codec"), FILTERS, ids=repr)
 def test_filters_match_numcodecs_to_the_bit(dtype, codec):
     values = noise((2501,), dtype)
+    values = values / np.float32(7) if values.dtype == "f4" else values
     expected = np.frombuffer(ensure_bytes(codec.decode(codec.encode(values.copy()))), dtype)
     array = stored(values, None, [codec, numcodecs.Zlib()])
     assert_same(array[...], expected)
@@ -88,12 +94,16 @@ def test_a_checksum_under_the_shuffle_leaves_a_tail_as_in_hdf5():
     assert_same(zarr.open_array(zw.Store(array), mode="r")[...], values)
 
 
-@pytest.mark.parametrize("values", [np.full(999, 255, "u1"), np.zeros(7, "u1"), np.full(100_000, 65535, "u2")])
+@pytest.mark.parametrize(
+    "values", [np.full(999, 255, "u1"), np.zeros(7, "u1"), np.full(100_000, 65535, "u2")]
+)
 def test_fletcher32_at_the_ends_of_its_range(values):
     assert_same(stored(values, None, [numcodecs.Fletcher32()])[...], values)
 
 
-@pytest.mark.parametrize("codec", [*CHECKSUMS, *COMPRESSORS[:2], numcodecs.Zstd(checksum=True), numcodecs.BZ2()], ids=repr)
+@pytest.mark.parametrize(
+    "codec", [*CHECKSUMS, *COMPRESSORS[:2], numcodecs.Zstd(checksum=True), numcodecs.BZ2()], ids=repr
+)
 def test_a_flipped_bit_is_noticed(codec):
     refs = references(np.random.default_rng(0).random(1000), codecs=[codec])
     path, offset, length = refs["0"]

@@ -20,9 +20,13 @@ CHAINS = [(), (numcodecs.Zlib(),), (numcodecs.Shuffle(1), numcodecs.Zstd())]
 @st.composite
 def woven(draw, shape, depth=3):
     """An array of `shape` made of random unlike parts, nested and viewed, and its values."""
-    kind = draw(st.sampled_from(["stored", "concat", "concat", "stack", "view"] if depth and shape else ["stored"]))
+    kind = draw(
+        st.sampled_from(["stored", "concat", "concat", "stack", "view"] if depth and shape else ["stored"])
+    )
     if kind == "stored":
-        values = noise(shape, draw(st.sampled_from(["u1", ">i2", "<i2", "<f4", ">f8"])), draw(st.integers(0, 99)))
+        values = noise(
+            shape, draw(st.sampled_from(["u1", ">i2", "<i2", "<f4", ">f8"])), draw(st.integers(0, 99))
+        )
         chunks = tuple(draw(st.integers(1, 4)) for _ in shape)
         return stored(values, chunks, draw(st.sampled_from(CHAINS)), draw(st.sampled_from("CF"))), values
     axis = draw(st.integers(0, len(shape) - 1))
@@ -30,7 +34,10 @@ def woven(draw, shape, depth=3):
     if kind == "view":
         step, start = draw(st.sampled_from([1, 2, -1])), draw(st.integers(0, 2))
         array, values = draw(woven((*before, start + length * abs(step), *after), depth - 1))
-        key = (*[slice(None)] * axis, slice(start, None, step) if step > 0 else slice(None, start - 1 if start else None, -1))
+        key = (
+            *[slice(None)] * axis,
+            slice(start, None, step) if step > 0 else slice(None, start - 1 if start else None, -1),
+        )
         return array.lazy[key], values[key]
     if kind == "stack" and 0 < length < 4:
         arrays, values = zip(*(draw(woven((*before, *after), depth - 1)) for _ in range(length)), strict=True)
@@ -51,7 +58,11 @@ def test_random_joins_read_as_numpy_joins_before_and_after_saving(data, shape):
     assert_same(zarr.open_array(zw.Store(array), mode="r")[...], values)
 
     expected = pick(values, key, indexing)
-    by_parts, by_chunks, plan = np.zeros_like(expected), np.zeros_like(expected), array.plan(key, indexing=indexing)
+    by_parts, by_chunks, plan = (
+        np.zeros_like(expected),
+        np.zeros_like(expected),
+        array.plan(key, indexing=indexing),
+    )
     for part, inside, out in array.split(key, indexing=indexing):
         by_parts[out] = array.parts[part][...][inside]
     for n, (coords, inside, out, _) in enumerate(plan):
@@ -73,7 +84,9 @@ def test_padding_never_shows():
 
 
 def test_locate_skips_empty_parts():
-    joined = zw.concat([stored(np.zeros(n, dtype)) for n, dtype in [(0, "i1"), (3, "i2"), (0, "i1"), (2, "i4")]])
+    joined = zw.concat(
+        [stored(np.zeros(n, dtype)) for n, dtype in [(0, "i1"), (3, "i2"), (0, "i1"), (2, "i4")]]
+    )
     assert [joined.locate(n) for n in (0, 2, 3, -1)] == [(1, 0), (1, 2), (3, 0), (3, 1)]
     assert [part.shape for part in joined.parts] == [(0,), (3,), (0,), (2,)]
     with pytest.raises(IndexError):
@@ -100,7 +113,11 @@ def test_appending_does_not_nest():
 def test_each_gap_holds_its_own_parts_fill():
     parts = [described(np.arange(4), (2,), fill=fill, missing=[(1,)]) for fill in (-1, -2)]
     joined = zw.concat(parts)
-    assert joined[...].tolist() == zarr.open_array(zw.Store(joined), mode="r")[...].tolist() == [0, 1, -1, -1, 0, 1, -2, -2]
+    assert (
+        joined[...].tolist()
+        == zarr.open_array(zw.Store(joined), mode="r")[...].tolist()
+        == [0, 1, -1, -1, 0, 1, -2, -2]
+    )
 
 
 @pytest.mark.parametrize(
@@ -115,10 +132,14 @@ def test_types_are_promoted_without_loss(first, second, common):
     assert_same(joined[...], np.concatenate(values))
 
 
-@pytest.mark.parametrize(("first", "second"), [("i8", "f4"), ("u8", "i1"), ("S2", "i1"), ("M8[s]", "m8[s]"), ("M8[M]", "M8[D]")])
+@pytest.mark.parametrize(
+    ("first", "second"), [("i8", "f4"), ("u8", "i1"), ("S2", "i1"), ("M8[s]", "m8[s]"), ("M8[M]", "M8[D]")]
+)
 def test_types_with_no_lossless_promotion_are_refused(first, second):
     with pytest.raises(zw.ConcatError, match=r"data type.*part 0 \(.*\.bin\) has .* part 1 \(.*\.bin\) has"):
-        zw.concat([stored(noise((2,), first), fill=0 if first == "i8" else None), stored(noise((2,), second))])
+        zw.concat(
+            [stored(noise((2,), first), fill=0 if first == "i8" else None), stored(noise((2,), second))]
+        )
 
 
 def test_other_refusals():
@@ -147,6 +168,11 @@ def test_a_mosaic_of_unequal_tiles():
     mosaic = zw.block([[stored(tile, (4, 4)) for tile in row] for row in tiles])
     assert_same(mosaic[...], np.block(tiles))
     assert mosaic.grid.chunks == ((4, 2, 4, 4, 2), (4, 3, 4, 4, 1))
+
+
+def test_block_adds_leading_axes_as_numpy_does():
+    row = np.arange(3)
+    assert_same(zw.block([[stored(row)], [stored(row + 1)]])[...], np.block([[row], [row + 1]]))
 
 
 def test_views_trim_halos():
@@ -216,7 +242,11 @@ def test_a_refused_write_changes_nothing():
     root = zw.open("all.zarr", mode="r+")
     virtual = zw.open(references(values), mode="r+")
     joined = zw.concat([root["b"], root["a"], virtual])
-    for key, value, reason in [(np.s_[:7], 70_000, "int16 cannot hold 70000"), (0, 1.5, "1.5"), (..., 5, "virtual")]:
+    for key, value, reason in [
+        (np.s_[:7], 70_000, "int16 cannot hold 70000"),
+        (0, 1.5, "1.5"),
+        (..., 5, "virtual"),
+    ]:
         with pytest.raises(ValueError, match=reason):
             joined[key] = value
     with pytest.raises(ValueError, match="read-only"):
@@ -224,3 +254,15 @@ def test_a_refused_write_changes_nothing():
     assert_same(zw.concat([root["a"], root["b"]])[...], values)
     joined[:4] = 70_000
     assert (root["b"][...] == 70_000).all()
+
+
+def test_a_write_goes_to_its_own_folder_and_takes_what_numpy_takes():
+    for name, dtype in [("q", "f4"), ("q#1", "f4"), ("times", "M8[s]")]:
+        zarr.create_array(Path(name), shape=(2,), dtype=dtype)
+    floats, times = zw.open("q#1", mode="r+"), zw.open("times", mode="r+")
+    floats[...], times[0] = [[0.1, np.inf]], "2000-01-02"
+    for value in (1j, 1e300):
+        with pytest.raises(ValueError, match="cannot hold"):
+            floats[0] = value
+    assert (floats[:].tolist(), zw.open("q")[:].tolist()) == ([np.float32(0.1), np.inf], [0, 0])
+    assert times[0] == np.datetime64("2000-01-02")

@@ -144,6 +144,34 @@ def test_hours_then_days_become_one_unit_with_no_rounding():
     assert (joined["time"][...].tolist(), joined["bounds"][0].tolist()) == ([0, 744, 745], [0, 24])
 
 
+@pytest.mark.parametrize(
+    ("epoch", "minutes"),
+    [("2000-01-02 00:00:00 -600", 1800), ("2000-1-2 0:0 +0530", 1110), ("2000-01-02 00:00:00 0:00", 1440),
+     ("20000102", 1440), ("2000/01/02 01:00 UTC", 1500)],
+)  # fmt: skip
+def test_spellings_of_an_epoch(epoch, minutes):
+    parts = [described([0], attrs={"units": f"minutes since {since}"}) for since in ("2000-01-01", epoch)]
+    assert zw.concat(parts)[1] == minutes
+
+
+def test_whole_times_are_never_rounded_to_join_floats():
+    floats = described([0.5], attrs={"units": "days since 2000-01-01"})
+    joined = zw.concat([floats, described([0, 1], attrs={"units": "nanoseconds since 2020-01-01"})])
+    assert joined[1] == 7305 * 86400e9
+    with pytest.raises(zw.ConcatError, match="exact"):
+        joined[2]
+
+
+def test_real_parts_join_complex_ones_unless_they_are_masked():
+    tail = described(np.array([1j], "c8"))
+    assert zw.concat([described(np.ones(1, "f4"), attrs={"_FillValue": np.nan}), tail])[...].tolist() == [
+        1,
+        1j,
+    ]
+    with pytest.raises(zw.ConcatError, match=r"masked.*part 0.*part 1"):
+        zw.concat([described(np.ones(1, "f4"), attrs={"_FillValue": -9}), tail])
+
+
 def test_missing_times_stay_missing():
     first = described(
         np.array([1, -1], "i4"), attrs={"units": "days since 2000-01-01", "_FillValue": -1}, dims=["n"]
@@ -240,3 +268,30 @@ def test_a_mosaic_of_groups():
     whole = xr.Dataset({"v": (("y", "x"), noise((5, 7), "f4"))}, {"y": np.arange(5), "x": np.arange(7)})
     tiles = [[group(whole.isel(y=y, x=x).variables) for x in np.s_[:3, 3:]] for y in np.s_[:2, 2:]]
     xr.testing.assert_identical(opened(zw.block(tiles)), whole)
+
+
+def test_a_scalar_that_differs_in_one_row_of_a_mosaic_gains_both_dimensions():
+    tiles = [[group({"v": (("y", "x"), [[0, 0]]), "s": ((), s)}) for s in row] for row in [[1, 1], [1, 2]]]
+    scalar = zw.block(tiles, dims=["y", "x"])["s"]
+    assert (scalar.dims, scalar[...].tolist()) == (("y", "x"), [[1, 1, 1, 1], [1, 1, 2, 2]])
+
+
+@pytest.mark.parametrize(
+    ("values", "attrs"),
+    [(np.array([-2], "i1"), {"_Unsigned": "true", "missing_value": 255}), ([1j], {}),
+     (np.array([0], "M8[s]"), {}), (np.array(["a"]), {"_FillValue": "?"})],
+)  # fmt: skip
+def test_a_gap_is_missing_whatever_the_type(values, attrs):
+    parts = [group({"t": ("t", [0]), "v": ("t", values, attrs)}), group({"t": ("t", [1])})]
+    assert opened(zw.concat(parts, dim="t"))["v"].isnull().values.tolist() == [False, True]
+
+
+def test_xarrays_own_type_attribute_holds_only_for_its_part():
+    flags = [
+        group({"v": ("t", np.array([n], "i1"), attrs)}) for n, attrs in [(1, {"dtype": "bool"}), (7, {})]
+    ]
+    assert opened(zw.concat(flags, dim="t"))["v"].values.tolist() == [1, 7]
+    leads = [
+        group({"v": ("t", [2], {"units": unit, "dtype": "timedelta64[s]"})}) for unit in ("days", "hours")
+    ]
+    np.testing.assert_array_equal(opened(zw.concat(leads, dim="t"))["v"], np.array([48, 2], "m8[h]"))

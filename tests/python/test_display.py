@@ -13,7 +13,11 @@ def test_arrays_say_what_they_hold_and_how():
 
 def test_a_large_group_stays_short():
     lines = repr(zw.Group({f"v{n}": stored(np.zeros(2)) for n in range(100)})).splitlines()
-    assert (len(lines), lines[1].split(), lines[-1].split()) == (26, ["v0", "(2)", "float64"], ["...", "and", "76", "more"])
+    assert (len(lines), lines[1].split(), lines[-1].split()) == (
+        26,
+        ["v0", "(2)", "float64"],
+        ["...", "and", "76", "more"],
+    )
 
 
 def test_text_from_files_stays_text():

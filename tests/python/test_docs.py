@@ -15,9 +15,13 @@ EXAMPLE = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if EXAMPLE.search(page.read_text())], ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if EXAMPLE.search(page.read_text())], ids=lambda page: page.name
+)
 def test_examples_run(page):
-    if sys.version_info < (3, 12) and re.search("import (icechunk|virtualizarr)|to_virtualizarr", page.read_text()):
+    if sys.version_info < (3, 12) and re.search(
+        "import (icechunk|virtualizarr)|to_virtualizarr", page.read_text()
+    ):
         pytest.skip("VirtualiZarr and Icechunk need Python 3.12")
     Path("archive").mkdir()
     files = runpy.run_path(ROOT / "examples/demo.py")["write_archive"](Path("archive"))
@@ -29,5 +33,5 @@ def test_examples_run(page):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
+    targets = re.findall(r"\w`?\]\((?!https?:)([^)#]+)", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []

@@ -8,6 +8,7 @@ import numcodecs
 import numpy as np
 import pytest
 import xarray as xr
+import zarr
 from building import assert_same, noise, references, stored
 from dask.base import tokenize
 
@@ -19,9 +20,19 @@ VALUES = noise((5, 6, 7), "i2")
 @pytest.fixture
 def root():
     packing = {"scale_factor": 0.5, "coordinates": "label"}
-    refs = references(VALUES, (2, 4, 7), [numcodecs.Zlib()], fill=int(VALUES[0, 0, 0]), attrs=packing, dims=["t", "y", "x"], name="v")
+    refs = references(
+        VALUES,
+        (2, 4, 7),
+        [numcodecs.Zlib()],
+        fill=int(VALUES[0, 0, 0]),
+        attrs=packing,
+        dims=["t", "y", "x"],
+        name="v",
+    )
     refs |= references(np.arange(5), attrs={"units": "days since 2000-01-01"}, dims=["t"], name="t")
-    refs |= references(np.array(list("abcdef"), object), codecs=[numcodecs.VLenUTF8()], dims=["y"], name="label")
+    refs |= references(
+        np.array(list("abcdef"), object), codecs=[numcodecs.VLenUTF8()], dims=["y"], name="label"
+    )
     refs |= references(np.float32(3), dims=[], name="sub/deep/s")
     Path("refs.json").write_text(json.dumps(refs | {".zattrs": {"title": "T"}}))
     return zw.open("refs.json")
@@ -30,13 +41,20 @@ def root():
 @pytest.fixture
 def expected():
     values = np.where(VALUES[0, 0, 0] == VALUES, np.nan, VALUES * 0.5)
-    coords = {"t": np.arange("2000-01-01", "2000-01-06", dtype="M8[D]").astype("M8[ns]"), "label": ("y", list("abcdef"))}
+    coords = {
+        "t": np.arange("2000-01-01", "2000-01-06", dtype="M8[D]").astype("M8[ns]"),
+        "label": ("y", list("abcdef")),
+    }
     return xr.Dataset({"v": (("t", "y", "x"), values)}, coords, {"title": "T"})
 
 
 def test_a_dataset_from_a_group_or_a_location(root, expected):
     root.save("all.zw")
-    for data in (xr.open_dataset(root), xr.open_dataset("refs.json", engine="zarrweave"), xr.open_dataset("all.zw")):
+    for data in (
+        xr.open_dataset(root),
+        xr.open_dataset("refs.json", engine="zarrweave"),
+        xr.open_dataset("all.zw"),
+    ):
         xr.testing.assert_identical(data, expected)
 
 
@@ -44,13 +62,20 @@ def test_decoding_options(root):
     raw = xr.open_dataset(root, engine="zarrweave", decode_cf=False, drop_variables="label")
     assert_same(raw["v"], VALUES)
     assert (raw["v"].attrs["_FillValue"], raw["t"].dtype, "label" in raw) == (VALUES[0, 0, 0], int, False)
-    assert xr.open_dataset(root, engine="zarrweave", decode_times=xr.coders.CFDatetimeCoder(use_cftime=True))["t"].dtype == object
+    assert (
+        xr.open_dataset(root, engine="zarrweave", decode_times=xr.coders.CFDatetimeCoder(use_cftime=True))[
+            "t"
+        ].dtype
+        == object
+    )
 
 
 def test_opening_is_lazy_and_indexing_is_native(root, expected, monkeypatch):
     data, sizes = xr.open_dataset(root, engine="zarrweave"), []
     read = zw.Array.read
-    monkeypatch.setattr(zw.Array, "read", lambda *a, **k: (values := read(*a, **k), sizes.append(values.size))[0])
+    monkeypatch.setattr(
+        zw.Array, "read", lambda *a, **k: (values := read(*a, **k), sizes.append(values.size))[0]
+    )
     points = {"t": xr.Variable("p", [4, 0, 4]), "x": xr.Variable("p", [1, 6, 2])}
     for selection in ({"t": [4, 0, 0], "y": slice(None, None, -2), "x": [6, 1]}, points):
         sizes.clear()
@@ -83,7 +108,9 @@ def million():
     refs[".zarray"]["shape"] = [4_000_000]
     location, offset, length = refs.pop("0")
     generator = {"key": "{{i}}", "url": location, "offset": str(offset), "length": str(length)}
-    Path("refs.json").write_text(json.dumps({"version": 1, "refs": refs, "gen": [generator | {"dimensions": {"i": {"stop": 10**6}}}]}))
+    Path("refs.json").write_text(
+        json.dumps({"version": 1, "refs": refs, "gen": [generator | {"dimensions": {"i": {"stop": 10**6}}}]})
+    )
     return zw.open("refs.json")
 
 
@@ -98,13 +125,26 @@ def test_what_was_opened_pickles_small_and_notices_a_change():
         pickle.loads(data)
 
 
+def test_a_pickle_of_a_zarr_folder_follows_each_arrays_own_metadata():
+    array = zarr.create_group("g.zarr").create_array("a", data=np.arange(4), chunks=(2,))
+    before, token = pickle.dumps(zw.open("g.zarr")["a"]), tokenize(zw.open("g.zarr")["a"])
+    assert pickle.loads(before).shape == (4,)
+    array.append(np.array([4, 5]))
+    assert pickle.loads(pickle.dumps(zw.open("g.zarr")))["a"][-1] == 5
+    assert tokenize(zw.open("g.zarr")["a"]) != token
+    with pytest.raises(zw.StaleSourceError):
+        pickle.loads(before)
+
+
 def test_what_was_built_in_memory_pickles_with_its_permissions(tmp_path, tmp_path_factory):
     refs = references(np.arange(3))
     outside = tmp_path_factory.mktemp("outside") / "data"
     outside.write_bytes(Path(refs["0"][0]).read_bytes())
     forbidden = zw.open(refs | {"0": [str(outside), *refs["0"][1:]]})
     Path("joined.pickle").write_bytes(pickle.dumps(zw.concat([zw.open(refs), forbidden])))
-    script = f"import pickle; a = pickle.load(open({str(tmp_path / 'joined.pickle')!r}, 'rb')); print(a[:3]); a[3]"
+    script = (
+        f"import pickle; a = pickle.load(open({str(tmp_path / 'joined.pickle')!r}, 'rb')); print(a[:3]); a[3]"
+    )
     child = subprocess.run([sys.executable, "-c", script], cwd=outside.parent, capture_output=True, text=True)
     assert (child.stdout, "AccessError" in child.stderr) == ("[0 1 2]\n", True)
 
@@ -114,11 +154,23 @@ def test_tokens_are_deterministic_and_hold_no_credential(root):
         return zw.open("refs.json", allow={"http://127.0.0.1:9/": {"token": token}})
 
     def tokens(group):
-        return [tokenize(item) for item in (group, group["v"], group["t"], group["v"].lazy[1:], group["v"].lazy[2:], zw.Store(group))]
+        return [
+            tokenize(item)
+            for item in (
+                group,
+                group["v"],
+                group["t"],
+                group["v"].lazy[1:],
+                group["v"].lazy[2:],
+                zw.Store(group),
+            )
+        ]
 
     assert tokens(opened("one")) == tokens(opened("two")) == tokens(pickle.loads(pickle.dumps(opened("one"))))
     assert len(set(tokens(root))) == 6
-    names = {xr.open_dataset(opened("secret"), engine="zarrweave", chunks={})["v"].data.name for _ in range(2)}
+    names = {
+        xr.open_dataset(opened("secret"), engine="zarrweave", chunks={})["v"].data.name for _ in range(2)
+    }
     assert len(names) == 1
 
 
@@ -126,7 +178,9 @@ def test_a_cluster_of_worker_processes_parses_once_per_worker():
     from dask.distributed import Client
 
     data = xr.open_dataset(million(), engine="zarrweave", chunks=4000)["data"]
-    in_memory = xr.open_dataset(zw.concat([stored(np.arange(5), (2,))] * 2), engine="zarrweave", chunks={})["data"]
+    in_memory = xr.open_dataset(zw.concat([stored(np.arange(5), (2,))] * 2), engine="zarrweave", chunks={})[
+        "data"
+    ]
     with Client(n_workers=2, threads_per_worker=2, host="127.0.0.1", dashboard_address=None) as client:
         assert (data.data.npartitions, int(data.sum()), int(in_memory.sum())) == (1000, 6 * 10**6, 20)
         parses = client.run(lambda: zw.opening._open_once.cache_info().misses)

@@ -25,7 +25,12 @@ def grids(draw):
         kind = draw(st.sampled_from(["regular", "clipped", "periodic", "listed"]))
         pattern = sizes[:1] if kind in ("regular", "clipped") else sizes
         listed = list(itertools.islice(itertools.cycle(pattern), length + 1))
-        forms = {"regular": sizes[0], "clipped": {"clipped": sizes[0]}, "periodic": {"repeat": sizes}, "listed": listed}
+        forms = {
+            "regular": sizes[0],
+            "clipped": {"clipped": sizes[0]},
+            "periodic": {"repeat": sizes},
+            "listed": listed,
+        }
         specs.append(forms[kind])
         owners.append(np.repeat(np.arange(len(listed)), listed)[:length])
     return zw.Grid(shape, specs), owners
@@ -37,7 +42,10 @@ def test_applying_a_plan_reads_and_writes_as_numpy_does(data, case):
     ids = np.arange(np.prod(grid.shape, dtype=int)).reshape(grid.shape)
     key, indexing = data.draw(any_selection(grid.shape))
     expected, plan = pick(ids, key, indexing), grid.plan(key, indexing=indexing)
-    touched = {tuple(int(axis[i]) for axis, i in zip(owners, np.unravel_index(n, grid.shape), strict=True)) for n in expected.flat}
+    touched = {
+        tuple(int(axis[i]) for axis, i in zip(owners, np.unravel_index(n, grid.shape), strict=True))
+        for n in expected.flat
+    }
     assert list(map(tuple, plan.chunk_coords)) == [piece.coords for piece in plan] == sorted(touched)
 
     out, new = np.full(plan.shape, -1), noise(expected.shape, int)
@@ -63,7 +71,11 @@ def test_maps_and_sizes_agree_with_counting(case):
         expected = np.stack([axis[column] for axis, column in zip(owners, indices.T, strict=True)], axis=1)
         np.testing.assert_array_equal(grid.chunk_of(indices), expected)
     assert list(grid.regions()) == [grid.region(coords) for coords in np.ndindex(grid.grid_shape)]
-    assert grid == zw.Grid({"shape": grid.shape, "chunk_grid": grid.to_metadata()}) == pickle.loads(pickle.dumps(grid))
+    assert (
+        grid
+        == zw.Grid({"shape": grid.shape, "chunk_grid": grid.to_metadata()})
+        == pickle.loads(pickle.dumps(grid))
+    )
 
 
 class Recording(zarr.storage.WrapperStore):
@@ -77,11 +89,17 @@ class Recording(zarr.storage.WrapperStore):
 @given(st.data(), shapes_and_chunks(min_dims=1, min_side=1))
 def test_the_chunks_touched_are_those_that_zarr_fetches(data, layout):
     Recording.keys = set()
-    array = zarr.create_array(Recording(zarr.storage.MemoryStore()), shape=layout[0], chunks=layout[1], dtype="i1")
-    key = data.draw(outer(array.shape).filter(lambda key: all((getattr(item, "step", 1) or 1) > 0 for item in key)))
+    array = zarr.create_array(
+        Recording(zarr.storage.MemoryStore()), shape=layout[0], chunks=layout[1], dtype="i1"
+    )
+    key = data.draw(
+        outer(array.shape).filter(lambda key: all((getattr(item, "step", 1) or 1) > 0 for item in key))
+    )
     Recording.keys.clear()
     array.oindex[key]
-    assert {"c/" + "/".join(map(str, coords)) for coords in zw.Grid(array).plan(key).chunk_coords} == Recording.keys
+    assert {
+        "c/" + "/".join(map(str, coords)) for coords in zw.Grid(array).plan(key).chunk_coords
+    } == Recording.keys
 
 
 @given(st.data(), grids())
@@ -92,7 +110,9 @@ def test_a_batch_lists_each_chunk_once_with_every_piece(data, case):
     for coords, pieces in batch:
         for number, piece in pieces.items():
             outs[number][piece.out_selection] = values[(*grid.region(coords), ...)][piece.chunk_selection]
-    assert list(map(tuple, batch.chunk_coords)) == sorted({piece.coords for key in keys for piece in grid.plan(key)})
+    assert list(map(tuple, batch.chunk_coords)) == sorted(
+        {piece.coords for key in keys for piece in grid.plan(key)}
+    )
     for out, key in zip(outs, keys, strict=True):
         assert_same(out, pick(values, key, "outer"))
 
@@ -102,11 +122,14 @@ def test_huge_grids_cost_nothing():
     assert grid.nchunks == 10**24
     assert grid.chunk_of((-1, 25)) == (10**12 - 1, 2)
     assert len(grid.plan((slice(None), 3))) == 10**12
-    assert next(iter(grid.plan(np.s_[::10**6, 3]))).coords == (0, 0)
+    assert next(iter(grid.plan(np.s_[:: 10**6, 3]))).coords == (0, 0)
     assert grid.is_aligned(np.s_[10:, :20])
+    assert zw.Grid(10**12, 1).is_aligned(np.s_[::2])
     assert next(grid.regions()) == np.s_[0:10, 0:10]
     years = zw.Grid(365 * 10**12, [{"repeat": MONTHS}])
-    assert years.region([12 * 10**11 + 1]) == (slice(365 * 10**11 + 31, 365 * 10**11 + 59),)
+    assert pickle.loads(pickle.dumps(years)).region([12 * 10**11 + 1]) == (
+        slice(365 * 10**11 + 31, 365 * 10**11 + 59),
+    )
 
 
 def test_stored_and_logical_sizes_are_both_visible():
@@ -132,9 +155,16 @@ def test_every_kind_of_grid_metadata_is_read(name, configuration, stored_sizes):
 
 
 def test_the_simplest_metadata_is_written():
-    assert zw.Grid((6, 5), ([3, 3], [5])).to_metadata() == {"name": "regular", "configuration": {"chunk_shape": [3, 5]}}
-    assert zw.Grid(44, [[10, 8, 8, 8, 10]]).to_metadata()["configuration"]["chunk_shapes"] == [[10, [8, 3], 10]]
-    assert zw.Grid(10, [{"repeat": [2, 1, 2]}]).to_metadata()["configuration"]["chunk_shapes"] == [[2, 1, [2, 2], 1, 2]]
+    assert zw.Grid((6, 5), ([3, 3], [5])).to_metadata() == {
+        "name": "regular",
+        "configuration": {"chunk_shape": [3, 5]},
+    }
+    assert zw.Grid(44, [[10, 8, 8, 8, 10]]).to_metadata()["configuration"]["chunk_shapes"] == [
+        [10, [8, 3], 10]
+    ]
+    assert zw.Grid(10, [{"repeat": [2, 1, 2]}]).to_metadata()["configuration"]["chunk_shapes"] == [
+        [2, 1, [2, 2], 1, 2]
+    ]
 
 
 @pytest.mark.parametrize("chunks", [[0], [[3, 3]], [[5, 0, 5]], [-1], [2, 2], [1.5], [{"repeat": []}]])
@@ -161,13 +191,19 @@ def test_resize_keeps_the_stored_chunks():
         ({"chunks": (4, 6), "compressors": None}, (1, 1), (4, 6)),
         ({"chunks": (2, 3), "shards": (4, 6)}, (2, 3), (4, 6)),
         ({"chunks": (2, 3), "shards": (4, 6), "compressors": None}, (1, 1), (4, 6)),
-        ({"chunks": (4, 6), "serializer": ShardingCodec(chunk_shape=(2, 3)), "compressors": ZstdCodec()}, (4, 6), (4, 6)),
+        (
+            {"chunks": (4, 6), "serializer": ShardingCodec(chunk_shape=(2, 3)), "compressors": ZstdCodec()},
+            (4, 6),
+            (4, 6),
+        ),
         ({"chunks": (4, 6), "zarr_format": 2}, (4, 6), (4, 6)),
         (
             {
                 "chunks": (6, 6),
                 "filters": TransposeCodec(order=(1, 0)),
-                "serializer": ShardingCodec(chunk_shape=(2, 3), codecs=[zarr.codecs.BytesCodec(), ZstdCodec()]),
+                "serializer": ShardingCodec(
+                    chunk_shape=(2, 3), codecs=[zarr.codecs.BytesCodec(), ZstdCodec()]
+                ),
                 "compressors": None,
             },
             (3, 2),
@@ -198,7 +234,11 @@ def test_an_array_plan_names_chunks_files_and_bytes_without_reading(tmp_path):
     assert plan.chunk_coords.tolist() == [[0, 0], [0, 1], [1, 0], [1, 1]]
     first, *_, last = plan
     location, offset, length = array.manifest[0, 0]
-    assert (first.location, first.ranges, first.stored_shape) == (location, [(offset, offset + length)], (4, 4))
+    assert (first.location, first.ranges, first.stored_shape) == (
+        location,
+        [(offset, offset + length)],
+        (4, 4),
+    )
     assert (last.is_missing, last.location, last.chunk_selection) == (True, None, np.s_[0:1:1, 0:1:1])
     assert (plan.files, plan.nbytes) == ([location], array.manifest.nbytes)
     assert array.existing_chunks().tolist() == [[0, 0], [0, 1], [1, 0]]

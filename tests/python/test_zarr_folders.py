@@ -28,11 +28,17 @@ LAYOUTS = [
     {"chunk_key_encoding": {"name": "v2"}, "filters": TransposeCodec(order=(1, 2, 0))},
     {"serializer": BytesCodec(endian="big"), "compressors": [GzipCodec(), Crc32cCodec()]},
     {"serializer": sharding((2, 2, 4)), "compressors": None},
-    {"serializer": sharding((2, 4, 2), BytesCodec(), ZstdCodec(), index_location="start"), "compressors": None},
+    {
+        "serializer": sharding((2, 4, 2), BytesCodec(), ZstdCodec(), index_location="start"),
+        "compressors": None,
+    },
     {"serializer": sharding((2, 2, 2), index_codecs=[BytesCodec(endian="big")]), "compressors": ZstdCodec()},
     {"serializer": sharding((2, 4, 4), sharding((1, 2, 2), BytesCodec(), GzipCodec())), "compressors": None},
     {"serializer": sharding((1, 2, 4)), "filters": TransposeCodec(order=(2, 0, 1)), "compressors": None},
-    {"serializer": sharding((4, 2, 1), TransposeCodec(order=(1, 0, 2)), BytesCodec(endian="big")), "compressors": None},
+    {
+        "serializer": sharding((4, 2, 1), TransposeCodec(order=(1, 0, 2)), BytesCodec(endian="big")),
+        "compressors": None,
+    },
 ]
 
 
@@ -80,8 +86,16 @@ def test_groups(zarr_format, consolidated):
     if consolidated:
         zarr.consolidate_metadata("g.zarr")
     root = zw.open("g.zarr")
-    assert (sorted(root), root.attrs, root["sub"].attrs) == (["scalar", "sub", "text"], {"title": "t"}, {"n": 1})
-    assert (root["sub/a"][1:].tolist(), root["text"][:].tolist(), root["scalar"][()]) == ([1, 2, 3, 4], ["é", "bb", ""], 2.5)
+    assert (sorted(root), root.attrs, root["sub"].attrs) == (
+        ["scalar", "sub", "text"],
+        {"title": "t"},
+        {"n": 1},
+    )
+    assert (root["sub/a"][1:].tolist(), root["text"][:].tolist(), root["scalar"][()]) == (
+        [1, 2, 3, 4],
+        ["é", "bb", ""],
+        2.5,
+    )
     for name in ("absent", "..", "sub/a/c", "sub/../text"):
         with pytest.raises(KeyError):
             root[name]

@@ -55,10 +55,9 @@ def _dask_form(runs: list[tuple[int, int]]) -> int | tuple[int, ...]:
     return tuple(size for size, count in runs for _ in range(count))
 
 
-class _GroupStore(AbstractDataStore):
+class GroupStore(AbstractDataStore):
     def __init__(self, node: Array | Group, dropped: Iterable[str]) -> None:
         self.node, self.dropped = node, {dropped} if isinstance(dropped, str) else set(dropped)
-        self.unnamed: dict[tuple[int, int], str] = {}
 
     def get_attrs(self) -> dict[str, Any]:
         return dict(self.node.attrs) if isinstance(self.node, Group) else {}
@@ -70,10 +69,8 @@ class _GroupStore(AbstractDataStore):
         return {name: self._variable(member) for name, member in members if isinstance(member, Array)}
 
     def _variable(self, array: Array) -> Any:
-        dims = [
-            dim or self.unnamed.setdefault(place, f"dim_{len(self.unnamed)}")
-            for dim, place in zip(array.dims, enumerate(array.shape), strict=True)
-        ]
+        places = enumerate(zip(array.dims, array.shape, strict=True))
+        dims = [dim or f"dim_{axis}_{length}" for axis, (dim, length) in places]
         attrs = {name: value for name, value in array.attrs.items() if name != "_FillValue"}
         if array.marker is not None and array.dtype.kind in "iufSUT":
             attrs["_FillValue"] = array.marker
@@ -84,7 +81,7 @@ class _GroupStore(AbstractDataStore):
 def _dataset(
     node: Array | Group, drop_variables: str | Iterable[str] | None = None, **decoding: Any
 ) -> Dataset:
-    store = _GroupStore(node, drop_variables or ())
+    store = GroupStore(node, drop_variables or ())
     return StoreBackendEntrypoint().open_dataset(store, **decoding)
 
 

@@ -1,5 +1,6 @@
 """Questions about chunk layout."""
 
+import json
 import math
 import operator
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -40,6 +41,8 @@ class Grid:
     """
 
     _handle: Handle
+    # The arguments that it was made from, which keep a periodic pattern where metadata would spell it out.
+    _given: tuple[Any, ...] | None = None
 
     def __init__(
         self,
@@ -53,6 +56,7 @@ class Grid:
             shape = _shape(shape)
             axes = _per_axis(chunks, len(shape)), _per_axis(shards, len(shape))
             self._handle = own("grid", lib.zw_grid_new, shape, len(shape), *axes)
+            self._given = shape, *(json.loads(axis) if axis else None for axis in axes)
 
     @classmethod
     def from_zarr(cls, array: Any) -> Self:
@@ -233,7 +237,7 @@ class Grid:
         return hash((self.shape, self.grid_shape))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), self._arguments(), {"_facts": self._facts}
+        return type(self), self._given or self._arguments(), {"_facts": self._facts}
 
     def __repr__(self) -> str:
         from reprlib import repr as short

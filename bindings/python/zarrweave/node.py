@@ -21,6 +21,7 @@ class Address(NamedTuple):
     location: str
     options: bytes
     identity: str
+    consolidated: bool
     path: str
 
 
@@ -110,7 +111,7 @@ class Node:
         from .opening import from_bytes, reopen
 
         if self._address:
-            return reopen, (*self._address, self._writable)
+            return reopen, (*self._address, self._fingerprint, self._writable)
         return from_bytes, (self._bytes, self._writable)
 
     def __deepcopy__(self, memo: object) -> Self:
@@ -124,14 +125,20 @@ class Node:
         return get_bytes(lib.zw_node_to_bytes, self._handle, True)
 
     @cached_property
+    def _fingerprint(self) -> str:
+        """Changes with the node's own metadata, which in a Zarr folder can change without the root's."""
+        described = {name: value for name, value in self._description.items() if name != "location"}
+        return hashlib.sha256(to_json(described)).hexdigest()[:16]
+
+    @cached_property
     def _token(self) -> str:
         """The same for the same references in any process. No credential goes into it."""
         if self._address:
-            _, options, identity, path = self._address
-            content = repr((self._description["file"], without_credentials(options), identity, path)).encode()
+            options = without_credentials(self._address.options)
+            content = repr((options, self._address.path, self._fingerprint)).encode()
         else:
             content = get_bytes(lib.zw_node_to_bytes, self._handle, False)
-        return hashlib.sha256(content + repr(getattr(self, "shape", None)).encode()).hexdigest()[:32]
+        return hashlib.sha256(content).hexdigest()[:32]
 
     def __dask_tokenize__(self) -> tuple[str, str]:
         return "zarrweave", self._token

@@ -85,29 +85,41 @@ def _references_json(references: Mapping[str, Any]) -> bytes:
 
 def _open(location: str, options: bytes, writable: bool) -> Array | Group:
     node = wrap(own("node", lib.zw_open, text(location), options), writable=writable)
-    node._address = Address(node._description["location"], options, node._description["identity"], "")
+    facts = node._description
+    node._address = Address(facts["location"], options, facts["identity"], facts["consolidated"], "")
     return node
 
 
 @lru_cache(maxsize=16)
-def _open_once(
-    location: str, options: bytes, identity: str, writable: bool, version: object
-) -> Array | Group:
-    root = _open(location, options, writable)
-    if root._description["identity"] != identity:
-        raise StaleSourceError(f"{root._description['file']} has changed since it was opened; open it again")
-    return root
+def _open_once(location: str, options: bytes, writable: bool, version: object) -> Array | Group:
+    return _open(location, options, writable)
 
 
-def reopen(location: str, options: bytes, identity: str, path: str, writable: bool) -> Any:
+def reopen(
+    location: str,
+    options: bytes,
+    identity: str,
+    consolidated: bool,
+    path: str,
+    fingerprint: str,
+    writable: bool,
+) -> Any:
     """Unpickle what was opened from a location. A process parses it once, unless its local files change."""
-    version = []
-    for name in ("", "/zarr.json", "/.zmetadata", "/.zarray", "/.zgroup"):
+    version: list[object] = [identity]
+    for name in ("", "/zarr.json", "/.zmetadata"):
         with suppress(OSError):
             status = os.stat(location.removeprefix("file://") + name)
             version.append((status.st_size, status.st_mtime_ns))
-    root = _open_once(location, options, identity, writable, tuple(version))
-    return root[path] if path else root
+    # Without consolidated metadata there is little to parse, and no one file that shows a change.
+    root = (
+        _open_once(location, options, writable, tuple(version))
+        if consolidated
+        else _open(location, options, writable)
+    )
+    node = root.get(path) if path and isinstance(root, Group) else root
+    if node is None or node._fingerprint != fingerprint:
+        raise StaleSourceError(f"{root._description['file']} has changed since it was opened; open it again")
+    return node
 
 
 def from_bytes(data: bytes, writable: bool) -> Array | Group:

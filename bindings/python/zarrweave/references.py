@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ._ffi import NULL, Handle, copy_array, ffi, lib, own
+from ._ffi import NULL, Handle, copy_array, ffi, lib, own, redacted
 from .errors import FormatError, LimitError
 
 INLINED = "__inlined__"
@@ -22,6 +22,9 @@ class Reference(NamedTuple):
     location: str
     offset: int
     length: int | None
+
+    def __repr__(self) -> str:
+        return f"Reference(location={redacted(self.location)!r}, offset={self.offset}, length={self.length})"
 
 
 Chunk = Reference | bytes | None

@@ -1,5 +1,6 @@
 """Write-through: Rust splits an assignment over the parts, and zarr writes each piece."""
 
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -30,23 +31,32 @@ def _exactly(values: NDArray[Any], array: Array) -> NDArray[Any]:
     return cast
 
 
+def _given(value: Any, array: Array) -> NDArray[Any]:
+    """What is assigned, in the array's type. As in NumPy, floats are rounded and text may spell a time."""
+    values = np.asarray(value, array.dtype if array.dtype.kind == "V" else None)
+    if array.dtype.kind in "Mm" and values.dtype.kind in "UO":
+        values = np.asarray(value, f"{array.dtype.kind}8")
+    elif array.dtype.kind in "fc" and np.can_cast(values.dtype, array.dtype, "same_kind"):
+        with np.errstate(over="ignore"):
+            rounded = values.astype(array.dtype)
+        values = rounded if (np.isinf(rounded) == np.isinf(values)).all() else values
+    return _exactly(values, array)
+
+
 def write(array: Array, selection: Selection, value: Any) -> None:
     """Check every piece, and only then write any."""
     if not array._writable:
         raise ValueError('the array is read-only; open ordinary Zarr arrays with mode="r+" to write to them')
     plan = own("plan", lib.zw_array_split_write, array._handle, selection.handle)
-    # As in NumPy, a float array rounds what it is given.
-    values = (
-        np.asarray(value, array.dtype) if array.dtype.kind in "fcV" else _exactly(np.asarray(value), array)
-    )
-    values = np.broadcast_to(values, selection.shape)
+    values = np.empty(selection.shape, array.dtype)
+    values[...] = _given(value, array)
     writes = []
     for n, (_, inside, out, _) in enumerate(split_pieces(plan, selection.shape)):
         part = Array._wrap(own("node", lib.zw_plan_part, plan, n))
         folder = part._description["folder"]
         if "://" in folder.removeprefix("file://"):
             raise ValueError(f"cannot write to array {part.name!r}: only local Zarr arrays are written")
-        target = zarr.open_array(folder.removeprefix("file://"), mode="r+")
+        target = zarr.open_array(Path(folder.removeprefix("file://")), mode="r+")
         writes.append((target, inside, _exactly(np.asarray(values[out]), part)))
     for target, inside, piece in writes:
         if not any(isinstance(item, np.ndarray) for item in inside):

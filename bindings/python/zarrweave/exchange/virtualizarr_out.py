@@ -31,9 +31,9 @@ def to_virtualizarr(node: Node) -> "xr.Dataset | xr.DataTree":
 
 
 def _dataset_of(group: Group, path: str) -> "xr.Dataset":
-    from ..engine import _GroupStore
+    from ..engine import GroupStore
 
-    variables = _GroupStore(group, ()).get_variables()
+    variables = GroupStore(group, ()).get_variables()
     attrs = dict(group._description["attributes"])
     listings = [attrs, *(variable.attrs for variable in variables.values())]
     listed = {name for owner in listings for name in str(owner.get("coordinates", "")).split()}

@@ -62,7 +62,7 @@ class _Target:
         self.metadata, self.store = metadata, store
         self.key_depth = metadata.encode_chunk_key((0,) * metadata.ndim).count("/") + 1
         self.arrays: dict[str, Array | None] = {}
-        self.is_regular = not hasattr(getattr(metadata, "chunk_grid", None), "chunk_shapes")
+        self.is_regular = metadata.zarr_format == 2 or not hasattr(metadata.chunk_grid, "chunk_shapes")
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _Target, (self.metadata, self.store)
