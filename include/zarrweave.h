@@ -1273,6 +1273,17 @@ enum zw_status zw_array_read_watched(const struct zw_node *array,
                                      struct zw_error **err);
 
 /**
+ * As zw_array_read_watched, for `count` whole rows of the first axis from `start`.
+ */
+enum zw_status zw_array_read_rows(const struct zw_node *array,
+                                  uint64_t start,
+                                  uint64_t count,
+                                  void *dst,
+                                  size_t dst_len,
+                                  const struct zw_progress *progress,
+                                  struct zw_error **err);
+
+/**
  * As zw_array_read_watched, for a selection of any kind. `dst_len` follows from zw_selection_shape.
  */
 enum zw_status zw_array_read_selection(const struct zw_node *array,

@@ -11,6 +11,7 @@ use super::status::{boundary, zw_error, zw_status};
 use super::{borrow, handles, items, items_mut};
 use crate::error::Result;
 use crate::read::Progress;
+use crate::select::Selection;
 
 /// Watches a read. The callback runs on the thread that called the read, and must not unwind or jump out.
 #[repr(C)]
@@ -72,6 +73,24 @@ pub unsafe extern "C" fn zw_array_read_watched(
     boundary(err, || {
         let (array, dst) = (array_at(array)?, items_mut(dst.cast(), dst_len, "dst")?);
         let selection = strided(array.shape(), start, count, step, ndim)?;
+        watched(progress, |progress| array.read_into(&selection, dst, progress))
+    })
+}
+
+/// As zw_array_read_watched, for `count` whole rows of the first axis from `start`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn zw_array_read_rows(
+    array: *const zw_node,
+    start: u64,
+    count: u64,
+    dst: *mut c_void,
+    dst_len: usize,
+    progress: *const zw_progress,
+    err: *mut *mut zw_error,
+) -> zw_status {
+    boundary(err, || {
+        let (array, dst) = (array_at(array)?, items_mut(dst.cast(), dst_len, "dst")?);
+        let selection = Selection::rows(array.shape(), start, count)?;
         watched(progress, |progress| array.read_into(&selection, dst, progress))
     })
 }

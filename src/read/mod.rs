@@ -140,7 +140,7 @@ impl Array {
         let plan = |part: &Array, factors: &[_]| {
             Plan::new(part.chunked().expect("leaves are chunked").grid.clone(), factors)
         };
-        let mut leaves = Vec::new();
+        let mut leaves = Vec::with_capacity(1);
         if let [selection] = selections {
             self.descend(&selection.factors, &mut |part, factors| {
                 leaves.push(Leaf::new(self, part, [(0, plan(part, factors)?)])?);

@@ -81,6 +81,18 @@ impl Selection {
         Self::assemble(array_shape, count.into(), factors)
     }
 
+    /// `count` whole rows of the first axis, from `start`.
+    ///
+    /// # Errors
+    /// `Index` if the array has no such rows.
+    pub fn rows(array_shape: &[u64], start: u64, count: u64) -> Result<Self> {
+        ensure!(!array_shape.is_empty(), Index, "an array without dimensions has no rows");
+        let (mut starts, mut counts) =
+            (Coords::from_elem(0, array_shape.len()), Coords::from_slice(array_shape));
+        (starts[0], counts[0]) = (start, count);
+        Self::strided(array_shape, &starts, &counts, None)
+    }
+
     /// Every element.
     ///
     /// # Errors

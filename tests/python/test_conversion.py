@@ -67,6 +67,14 @@ def test_packing_and_masks_match_xarray_to_the_bit_however_joins_nest(parts):
         assert opened(joined)["v"].dtype == expected.dtype
 
 
+@given(packed_parts())
+def test_the_engine_unpacks_exactly_as_xarray_does(part):
+    ours, theirs = opened(group(part))["v"], xr.decode_cf(opened(group(part), mask_and_scale=False))["v"]
+    xr.testing.assert_identical(ours, theirs)
+    assert ours.dtype == theirs.dtype
+    np.testing.assert_equal(ours.encoding, theirs.encoding)
+
+
 def test_each_part_has_its_own_scale():
     first = described(
         np.array([100], "i2"), attrs={"scale_factor": 0.5, "valid_range": [0, 200], "long_name": "t"}

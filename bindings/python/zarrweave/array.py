@@ -19,14 +19,15 @@ from .plan import ArrayPlan, Key, PartPiece, split_pieces
 from .progress import INTERRUPTIBLE, Progress, watching
 from .selection import Box, Indexing, Selection, as_box
 
-_read_watched = lib.zw_array_read_watched
+# Looked up once, since a small read takes only microseconds.
+_read_rows, _from_buffer, _new = lib.zw_array_read_rows, ffi.from_buffer, ffi.new
 
 
-def _empty(shape: Sequence[int], dtype: np.dtype[Any]) -> NDArray[Any]:
+def _empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
     try:
         return np.empty(shape, dtype)
     except (MemoryError, ValueError):
-        raise LimitError(f"cannot allocate an output of shape {tuple(shape)} and type {dtype}") from None
+        raise LimitError(f"cannot allocate an output of shape {shape} and type {dtype}") from None
 
 
 class Indexer:
@@ -192,20 +193,41 @@ class Array(Node):
         """Selections that each need one stored chunk, and that together cover the array once."""
         return (tuple(map(_rising, read.out_selection)) for read in self.plan())
 
+    @cached_property
+    def _row_shape(self) -> tuple[int, ...] | None:
+        return self.shape[1:] if self.shape and not self._has_strings else None
+
     def __getitem__(self, key: Any) -> Any:
+        # A window of rows is the commonest small read, and here every call and list shows in its time.
+        if type(key) is slice and key.step is None and (row := self._row_shape) is not None:
+            start, stop, _ = key.indices(self.shape[0])
+            count = stop - start if stop > start else 0
+            out, error = _empty((count, *row), self.dtype), _new(ERROR_SLOT)
+            if status := _read_rows(
+                self._handle, start, count, _from_buffer(out), out.nbytes, INTERRUPTIBLE, error
+            ):
+                raise failure(status, error[0])
+            return out
         box = None if self._has_strings else as_box(key, self.shape)
         if box is None:
             return self._get(key, "numpy")
         out = self._read_box(box, _empty(box[3], self.dtype))
-        return out if box[3] else out[()]
+        return out if out.ndim else out[()]
 
     def _read_box(self, box: Box, out: NDArray[Any]) -> NDArray[Any]:
         start, count, step, _ = box
-        buffer, error = ffi.from_buffer(out), ffi.new(ERROR_SLOT)
-        if status := _read_watched(
-            self._handle, start, count, step, len(start), buffer, out.nbytes, INTERRUPTIBLE, error
-        ):
-            raise failure(status, error[0])
+        buffer = _from_buffer(out)
+        call(
+            lib.zw_array_read_watched,
+            self._handle,
+            start,
+            count,
+            step,
+            len(start),
+            buffer,
+            out.nbytes,
+            INTERRUPTIBLE,
+        )
         return out
 
     def _get(self, key: Any, indexing: Indexing) -> Any:
@@ -267,7 +289,7 @@ class Array(Node):
         """
         box = None if self._has_strings or progress else as_box(selection, self.shape)
         resolved = [] if box else [Selection(selection, self.shape, indexing)]
-        shape = tuple(box[3]) if box else resolved[0].shape
+        shape = box[3] if box else resolved[0].shape
         target = out if out is not None and self._can_fill(out, shape) else None
         if box:
             values = self._read_box(box, _empty(shape, self.dtype) if target is None else target)
@@ -282,9 +304,10 @@ class Array(Node):
         """Whether a native read can write straight into `out`. It must at least fit the values."""
         if not isinstance(out, np.ndarray) or not out.flags.writeable:
             raise ValueError("out must be a writable NumPy array")
-        if out.shape != shape or not np.can_cast(self.dtype, out.dtype, "equiv"):
+        is_own_type = out.dtype == self.dtype
+        if out.shape != shape or not (is_own_type or np.can_cast(self.dtype, out.dtype, "equiv")):
             raise ValueError(f"out is {out.shape} {out.dtype}, but the selection is {shape} {self.dtype}")
-        return out.flags.c_contiguous and out.dtype == self.dtype and not self._has_strings
+        return out.flags.c_contiguous and is_own_type and not self._has_strings
 
     def read_batch(
         self, selections: Iterable[Any], progress: Progress = None, *, indexing: Indexing = "numpy"

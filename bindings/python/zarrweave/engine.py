@@ -1,8 +1,9 @@
-"""The xarray engine `zarrweave`. It reads natively, and leaves CF decoding to xarray."""
+"""The xarray engine `zarrweave`. It reads natively, and gives the values that xarray's CF decoding would."""
 
 import math
 import os
 from collections.abc import Iterable, Mapping
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,8 @@ from .options import Allow, Options, PathLike
 
 # An uncompressed chunk can be cut anywhere, so one larger than this becomes several dask tasks.
 _TASK_BYTES = 64 << 20
+_MARKERS = ("_FillValue", "missing_value")
+_CODING = (*_MARKERS, "scale_factor", "add_offset")
 
 
 class LazyValues(BackendArray):
@@ -55,33 +58,69 @@ def _dask_form(runs: list[tuple[int, int]]) -> int | tuple[int, ...]:
     return tuple(size for size, count in runs for _ in range(count))
 
 
+def _can_unpack(array: Array, attrs: Mapping[str, Any]) -> bool:
+    """Whether unpacking natively is sure to give xarray's values and type. It takes one pass, not several."""
+    coding = {name: attrs[name] for name in _CODING if name in attrs}
+    markers = {value for name, value in coding.items() if name in _MARKERS and isinstance(value, Real)}
+    are_floats = all(
+        isinstance(value, float | np.float32) for name, value in coding.items() if name not in _MARKERS
+    )
+    is_time = " since " in (units := str(attrs.get("units"))) or units.endswith(
+        ("days", "hours", "minutes", "seconds")
+    )
+    return (
+        (array.dtype.kind == "f" or (array.dtype.kind in "iu" and array.dtype.itemsize < 8))
+        and all(isinstance(value, Real) for value in coding.values())
+        and are_floats
+        and len(markers) <= 1
+        and not (is_time or attrs.keys() & {"_Unsigned", "dtype"})
+    )
+
+
 class GroupStore(AbstractDataStore):
-    def __init__(self, node: Array | Group, dropped: Iterable[str]) -> None:
+    """A group as xarray's variables.
+
+    With `unpack`, simple packing and masks are applied as values are read.
+    """
+
+    def __init__(self, node: Array | Group, dropped: Iterable[str], unpack: bool = False) -> None:
         self.node, self.dropped = node, {dropped} if isinstance(dropped, str) else set(dropped)
+        self.unpack = unpack
 
     def get_attrs(self) -> dict[str, Any]:
         return dict(self.node.attrs) if isinstance(self.node, Group) else {}
 
     def get_variables(self) -> dict[str, Any]:
         if isinstance(self.node, Array):
-            return {self.node.name.rpartition("/")[2] or "data": self._variable(self.node)}
+            return {self.node.name.rpartition("/")[2] or "data": self._variable(self.node, self.unpack)}
         members = ((name, self.node[name]) for name in self.node if name not in self.dropped)
-        return {name: self._variable(member) for name, member in members if isinstance(member, Array)}
+        arrays = {name: member for name, member in members if isinstance(member, Array)}
+        # Bounds may be times without saying so.
+        bounds = {str(array.attrs.get("bounds")) for array in arrays.values()}
+        return {
+            name: self._variable(array, self.unpack and name not in bounds) for name, array in arrays.items()
+        }
 
-    def _variable(self, array: Array) -> Any:
+    def _variable(self, array: Array, unpack: bool) -> Any:
         places = enumerate(zip(array.dims, array.shape, strict=True))
         dims = [dim or f"dim_{axis}_{length}" for axis, (dim, length) in places]
         attrs = {name: value for name, value in array.attrs.items() if name != "_FillValue"}
         if array.marker is not None and array.dtype.kind in "iufSUT":
             attrs["_FillValue"] = array.marker
-        encoding = {"preferred_chunks": dict(zip(dims, _preferred_chunks(array), strict=True))}
+        encoding: dict[str, Any] = {
+            "preferred_chunks": dict(zip(dims, _preferred_chunks(array), strict=True))
+        }
+        changes_values = any(name in attrs and np.all(attrs[name] == attrs[name]) for name in _CODING)
+        if unpack and changes_values and _can_unpack(array, attrs):
+            encoding |= {name: attrs.pop(name) for name in _CODING if name in attrs} | {"dtype": array.dtype}
+            array = array.unpacked()
         return Variable(dims, indexing.LazilyIndexedArray(LazyValues(array)), attrs, encoding)
 
 
 def _dataset(
     node: Array | Group, drop_variables: str | Iterable[str] | None = None, **decoding: Any
 ) -> Dataset:
-    store = GroupStore(node, drop_variables or ())
+    store = GroupStore(node, drop_variables or (), unpack=decoding.get("mask_and_scale", True) is True)
     return StoreBackendEntrypoint().open_dataset(store, **decoding)
 
 

@@ -1,6 +1,7 @@
 """Python's index expressions in the form that the C ABI takes."""
 
 import operator
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, Literal
 
@@ -9,7 +10,7 @@ import numpy as np
 from ._ffi import NULL, Handle, ffi, get_counts, lib, own
 
 Indexing = Literal["numpy", "outer", "points"]
-Box = tuple[list[int], list[int], Any, list[int]]
+Box = tuple[Sequence[int], Sequence[int], Any, tuple[int, ...]]
 
 _INDEXING = {"numpy": lib.ZW_INDEXING_NUMPY, "outer": lib.ZW_INDEXING_OUTER, "points": lib.ZW_INDEXING_POINTS}
 _LARGEST = 2**63 - 2
@@ -68,25 +69,23 @@ def as_box(key: Any, shape: tuple[int, ...]) -> Box | None:
 
     Such a key needs no `Selection`, which halves the cost of a small read.
     """
-    starts, counts, steps, kept, axis = [0] * len(shape), [*shape], NULL, [], 0
-    try:
-        for item in key if type(key) is tuple else (key,):
-            length = shape[axis]
-            if type(item) is slice:
-                start, stop, step = item.indices(length)
-                if step == 1:
-                    count = stop - start if stop > start else 0
-                elif (count := len(range(start, stop, step))) > 1:
-                    steps = steps or [1] * len(shape)
-                    steps[axis] = step
-                starts[axis], counts[axis] = start if count else 0, count
-                kept.append(count)
-            elif type(item) is int and -length <= item < length:
-                starts[axis], counts[axis] = item % length, 1
-            else:
-                return None
-            axis += 1
-    except IndexError:
+    items = key if type(key) is tuple else (key,)
+    if len(items) > len(shape):
         return None
-    kept += shape[axis:]
-    return starts, counts, steps, kept
+    starts, counts, steps, kept = [0] * len(shape), [*shape], NULL, []
+    for axis, item in enumerate(items):
+        length = shape[axis]
+        if type(item) is slice:
+            start, stop, step = item.indices(length)
+            if step == 1:
+                count = stop - start if stop > start else 0
+            elif (count := len(range(start, stop, step))) > 1:
+                steps = steps or [1] * len(shape)
+                steps[axis] = step
+            starts[axis], counts[axis] = start if count else 0, count
+            kept.append(count)
+        elif type(item) is int and -length <= item < length:
+            starts[axis], counts[axis] = item % length, 1
+        else:
+            return None
+    return starts, counts, steps, (*kept, *shape[len(items) :])

@@ -40,6 +40,7 @@ _SHARED_CODECS |= {
     f"numcodecs.{name}" for name in ("zlib", "gzip", "zstd", "blosc", "lz4", "bz2", "lzma", "shuffle")
 }
 _SHARED_CODECS |= {f"numcodecs.{name}" for name in ("fletcher32", "crc32", "crc32c", "adler32")}
+_FIRST_BYTE = RangeByteRequest(0, 1)
 _DIGITS = re.compile(r"\d+")
 # Reads up to these sizes take less time than handing them to another thread.
 _QUICK_ELEMENTS, _QUICK_DECODED = 32_768, 262_144
@@ -99,9 +100,7 @@ class _Target:
         )
 
     def is_quick(self, array: Array, batch: list[Any], size: int) -> bool:
-        if isinstance(self.store, Store) and not self.store._is_quick(
-            batch[0][0].path, RangeByteRequest(0, 1)
-        ):
+        if isinstance(self.store, Store) and not self.store._is_quick(batch[0][0].path, _FIRST_BYTE):
             return False
         if array.grid.by_element:
             return size <= _QUICK_ELEMENTS
@@ -138,7 +137,9 @@ class CodecPipeline(BatchedCodecPipeline):
         if not isinstance(values, np.ndarray) or not getattr(batch[0][1].config, "read_missing_chunks", True):
             return False
         array = target.array(target.split_key(batch[0][0].path)[0])
-        if array is None or not np.can_cast(array.dtype, values.dtype, "equiv"):
+        if array is None or not (
+            array.dtype == values.dtype or np.can_cast(array.dtype, values.dtype, "equiv")
+        ):
             return False
         chunk_shape = batch[0][1].shape if target.is_regular else None
         found = whole_selection(
