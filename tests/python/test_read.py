@@ -237,7 +237,13 @@ def test_progress_true_shows_a_bar(capsys):
 
 def test_ctrl_c_stops_a_long_read():
     Path("refs.json").write_text(json.dumps(many_chunks(200_000)))
-    script = "import zarrweave as zw; a = zw.open('refs.json'); print(flush=True); a[:, 0]"
+    script = """
+import signal, zarrweave as zw
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job inherits SIGINT as ignored.
+a = zw.open('refs.json')
+print(flush=True)
+a[:, 0]
+"""
     with subprocess.Popen(
         [sys.executable, "-c", script], stdout=subprocess.PIPE, stderr=subprocess.PIPE
     ) as child:
