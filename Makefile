@@ -54,6 +54,6 @@ $(VENV)/.%: pyproject.toml | $(VENV)/pyvenv.cfg
 	touch $@
 
 $(CBINDGEN):
-	cargo install --quiet --locked --debug --root .tools cbindgen@0.29
+	cargo install --quiet --locked --debug --root .tools cbindgen@0.29.4
 
 include bindings/c/install.mk
