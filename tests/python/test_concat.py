@@ -10,6 +10,7 @@ import zarr
 from building import assert_same, described, noise, references, stored
 from hypothesis import given
 from hypothesis import strategies as st
+from packaging.version import Version
 from selections import any_selection, pick
 
 import zarrweave as zw
@@ -200,7 +201,9 @@ def test_a_declared_concatenation_opens_as_one_array_and_stays_a_plain_group():
     zw.concat([root["jan"], root["feb"]]).save("all.zarr")
     assert_same(zw.open("all.zarr")[...], values)
     assert zw.open("all.zarr").attrs == {"title": "year"}
-    assert sorted(zarr.open_group("all.zarr", mode="r")) == ["feb", "jan"]
+    assert_same(np.concatenate([zarr.open_array(f"all.zarr/{name}")[...] for name in ("jan", "feb")]), values)
+    if Version(zarr.__version__) >= Version("3.5"):  # zarr 3.1 refuses a group with any extension.
+        assert sorted(zarr.open_group("all.zarr", mode="r")) == ["feb", "jan"]
     with pytest.raises(FileExistsError):
         zw.concat([root["feb"], root["jan"]]).save("all.zarr")
     with pytest.raises(zw.FormatError, match=r"\.zw"):
