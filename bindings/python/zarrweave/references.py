@@ -141,15 +141,16 @@ class Table:
                 case Reference(location, offset, length):
                     number = numbers.setdefault(location, len(numbers))
                     rows.append((position, number, offset, lib.ZW_WHOLE_FILE if length is None else length))
-        positions, ids, offsets, lengths = np.array(rows, np.int64).reshape(-1, 4).T.copy()
+        return cls.from_columns(shape, np.array(rows, np.int64).reshape(-1, 4).T, [*numbers], bytes(inline))
+
+    @classmethod
+    def from_columns(
+        cls, shape: tuple[int, ...], columns: NDArray[np.int64], locations: list[str], inline: bytes
+    ) -> Self:
+        """`columns` stacks the positions, location ids, offsets and lengths."""
+        positions, ids, offsets, lengths = np.ascontiguousarray(columns)
         return cls(
-            shape,
-            positions.view(np.uint64),
-            ids.astype(np.uint32),
-            offsets,
-            lengths,
-            [*numbers],
-            bytes(inline),
+            shape, positions.view(np.uint64), ids.astype(np.uint32), offsets, lengths, locations, inline
         )
 
     @classmethod

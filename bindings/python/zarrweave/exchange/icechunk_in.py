@@ -86,17 +86,8 @@ class _Reader:
                 columns[2:, row] = len(inline), len(data)
                 inline += data
             batches.append(columns[:, is_inside])
-        positions, ids, offsets, lengths = np.ascontiguousarray(np.concatenate(batches, axis=1))
         locations = list(map(self.location, numbers))
-        return Table(
-            shape,
-            positions.view(np.uint64),
-            ids.astype(np.uint32),
-            offsets,
-            lengths,
-            locations,
-            bytes(inline),
-        )
+        return Table.from_columns(shape, np.concatenate(batches, axis=1), locations, bytes(inline))
 
     def location(self, name: str) -> str:
         """The location for a virtual chunk's URL, or for the name of one of Icechunk's own."""
