@@ -16,31 +16,30 @@ impl Array {
     /// # Errors
     /// A failure to load parts from an index.
     pub fn units(&self) -> Result<Units> {
-        let (axes, by_element) = match self.layout() {
+        self.fold(|array, below| array.units_over(&below))
+    }
+
+    /// `below` holds the units of the base or of each part.
+    fn units_over(&self, below: &[Units]) -> Result<Units> {
+        let axes = match self.layout() {
             Layout::Chunked(chunked) => return Units::of(&chunked.grid, &chunked.chain),
-            Layout::View { base, selection } => {
-                let Units { chunks, by_element, .. } = base.units()?;
-                let axes = selection
-                    .factors
-                    .iter()
-                    .filter(|factor| factor.dims > 0)
-                    .map(|factor| seen_through(factor, &chunks));
-                (axes.collect::<Result<Vec<_>>>()?, by_element)
+            Layout::View { selection, .. } => {
+                let kept = selection.factors.iter().filter(|factor| factor.dims > 0);
+                kept.map(|factor| seen_through(factor, &below[0].chunks)).collect::<Result<Vec<_>>>()?
             }
             Layout::Concat(concat) => {
-                let parts = concat.parts()?.iter().map(Array::units).collect::<Result<Vec<_>>>()?;
                 let axes = self.shape().iter().enumerate().map(|(axis, &len)| {
-                    let own = parts.iter().map(|part| &part.chunks.axes()[axis]);
+                    let own = below.iter().map(|part| &part.chunks.axes()[axis]);
                     if axis == concat.index.axis() {
                         advised(len, own.flat_map(Axis::logical_runs))
                     } else {
                         Ok(commonest(own))
                     }
                 });
-                (axes.collect::<Result<_>>()?, parts.iter().all(|part| part.by_element))
+                axes.collect::<Result<_>>()?
             }
         };
-        Ok(Units { chunks: Grid::new(axes)?, shards: None, by_element })
+        Ok(Units { chunks: Grid::new(axes)?, shards: None, by_element: below.iter().all(|units| units.by_element) })
     }
 }
 

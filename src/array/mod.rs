@@ -10,7 +10,7 @@ mod group;
 mod plan;
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use once_cell::race::OnceBox;
 
@@ -242,29 +242,62 @@ impl Array {
         }
     }
 
-    /// Every chunked array below this one, in order.
-    pub(crate) fn leaves(&self) -> Result<Vec<Array>> {
-        Ok(match self.layout() {
-            Layout::Chunked(_) => vec![self.clone()],
-            Layout::View { base, .. } => base.leaves()?,
-            Layout::Concat(concat) => {
-                concat.parts()?.iter().map(Array::leaves).collect::<Result<Vec<_>>>()?.concat()
+    /// Gives `combine` each array below this one, and then this one, with the results for its base or parts.
+    /// An array that many views share is visited once, or every level of sharing would multiply the work.
+    fn fold<T: Clone>(&self, mut combine: impl FnMut(&Array, Vec<T>) -> Result<T>) -> Result<T> {
+        fn visit<T: Clone>(
+            array: &Array,
+            known: &mut foldhash::HashMap<usize, T>,
+            combine: &mut impl FnMut(&Array, Vec<T>) -> Result<T>,
+        ) -> Result<T> {
+            if let Some(result) = known.get(&array.address()) {
+                return Ok(result.clone());
             }
-        })
+            let below = match array.layout() {
+                Layout::Chunked(_) => vec![],
+                Layout::View { base, .. } => vec![base.clone()],
+                Layout::Concat(concat) => concat.parts()?,
+            };
+            let below = below.iter().map(|inner| visit(inner, known, combine)).collect::<Result<_>>()?;
+            let result = combine(array, below)?;
+            known.insert(array.address(), result.clone());
+            Ok(result)
+        }
+        visit(self, &mut Default::default(), &mut combine)
+    }
+
+    /// The distinct chunked arrays below this one, in order.
+    pub(crate) fn leaves(&self) -> Result<Vec<Array>> {
+        let mut leaves = Vec::new();
+        self.fold(|array, _| {
+            leaves.extend(array.chunked().map(|_| array.clone()));
+            Ok(())
+        })?;
+        Ok(leaves)
     }
 
     /// The same structure, with each chunked array replaced by one of the same shape.
     pub(crate) fn map_leaves(&self, map: &mut dyn FnMut(&Array) -> Result<Array>) -> Result<Self> {
-        match self.layout() {
-            Layout::Chunked(_) => map(self),
-            Layout::View { base, selection } => {
-                self.with_layout(Layout::View { base: base.map_leaves(map)?, selection: selection.clone() })
+        self.fold(|array, mut below| match array.layout() {
+            Layout::Chunked(_) => map(array),
+            Layout::View { selection, .. } => {
+                array.with_layout(Layout::View { base: below.remove(0), selection: selection.clone() })
             }
-            Layout::Concat(concat) => {
-                let parts = concat.parts()?.iter().map(|part| part.map_leaves(map)).collect::<Result<_>>()?;
-                self.with_layout(Layout::Concat(Concat::new(parts, concat.index.axis())?))
-            }
-        }
+            Layout::Concat(concat) => array.with_layout(Layout::Concat(Concat::new(below, concat.index.axis())?)),
+        })
+    }
+
+    pub(crate) fn downgrade(&self) -> WeakArray {
+        WeakArray(Arc::downgrade(&self.0))
+    }
+}
+
+/// Finds an array again without keeping it alive.
+pub(crate) struct WeakArray(Weak<Inner>);
+
+impl WeakArray {
+    pub(crate) fn upgrade(&self) -> Option<Array> {
+        self.0.upgrade().map(Array)
     }
 }
 

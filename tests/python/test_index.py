@@ -216,6 +216,67 @@ class SpecifiedIndex:
             cell += 1
 
 
+def crafted(*blocks):
+    """An index of blocks, each a function of the pointer to the one before. The last is the root."""
+    content, pointer = bytes(32), None
+    for block in blocks:
+        document = block(pointer)
+        frame = Zstd().encode(document if isinstance(document, bytes) else json.dumps(document).encode())
+        content, pointer = content + frame, [len(content), len(frame), crc32c(frame)]
+    header = struct.pack("<8sIQII", b"\x89ZWX\r\n\x1a\n", 1, *pointer)
+    Path("a.zw").write_bytes(header + struct.pack("<I", crc32c(header)) + content[32:])
+    return zw.open("a.zw")
+
+
+def test_a_group_that_names_one_block_twice_is_refused():
+    root = crafted(lambda _: {"members": {}}, *[lambda below: {"members": {"a": below, "b": below}}] * 60)
+    with pytest.raises(zw.FormatError, match="used twice"):
+        root.check()
+
+
+EMPTY_PAGE = b"\2[]" + bytes(5)
+BYTE_ARRAY = {"data_type": "uint8", "fill_value": 0, "codecs": [{"name": "bytes"}]}
+BYTE_ARRAY |= {"chunk_grid": {"name": "regular", "configuration": {"chunk_shape": [1]}}}
+
+
+def test_concatenations_that_share_a_list_of_parts_are_refused():
+    def joined(depth, parts):
+        concat = {"axis": 0, "lengths": [2 ** (depth - 1)] * 2, "depth": depth, "parts": [parts]}
+        return {"shape": [2**depth], "data_type": "uint8", "fill_value": 0, "concat": concat}
+
+    root = crafted(
+        lambda _: EMPTY_PAGE,
+        lambda page: [BYTE_ARRAY | {"shape": [1], "manifest": {"levels": 0, "root": page}}] * 2,
+        *[lambda parts, depth=depth: [joined(depth, parts)] * 2 for depth in range(1, 50)],
+        lambda parts: joined(50, parts),
+    )
+    with pytest.raises(zw.FormatError, match="used twice"):
+        root.check()
+
+
+def test_a_directory_that_names_one_page_twice_is_refused():
+    root = crafted(
+        lambda _: EMPTY_PAGE,
+        lambda page: b"".join(struct.pack("<QQII", cell, *page) for cell in range(2)),
+        lambda directory: BYTE_ARRAY | {"shape": [2], "manifest": {"levels": 1, "root": directory}},
+    )
+    with pytest.raises(zw.FormatError, match="used twice"):
+        root[...]
+
+
+def test_an_array_patched_over_and_over_stays_small():
+    values = noise((40,), "<i4")
+    array = stored(values, (7,))
+    for place in range(1, 30):
+        values[place] = place
+        array = zw.concat([array.lazy[:place], stored(np.int32([place])), array.lazy[place + 1 :]])
+    again = reopened(reopened(array).stamped())
+    assert_same(again[...], values)
+    assert again.check(deep=True).sources == 30
+    assert sum(again.grid.sizes()[0]) == 40
+    assert Path("a.zw").stat().st_size < 50_000
+
+
 def test_the_specification_is_enough_to_read_references():
     rng, expected = np.random.default_rng(1), {}
     for cell in np.cumsum(rng.choice([1, 1, 300], 5000)).tolist():

@@ -27,7 +27,7 @@ pub(super) fn damaged(what: impl std::fmt::Display) -> Error {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Pointer {
-    offset: u64,
+    pub offset: u64,
     len: u32,
     crc: u32,
 }

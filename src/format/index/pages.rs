@@ -228,7 +228,10 @@ impl PageLoader for Pages {
     }
 
     fn load(&self, span: Range<u64>) -> Result<Page> {
-        let block = self.find(span.start).and_then(|(_, pointer)| self.index.storage.block(pointer));
-        self.index.blame(block.and_then(|block| self.decode(&block, span.end - span.start)))
+        let load = || {
+            let page = self.index.claim(self.find(span.start)?.1, (self.root.offset, 0), span.start)?;
+            self.decode(&self.index.storage.block(page)?, span.end - span.start)
+        };
+        self.index.blame(load())
     }
 }

@@ -1,17 +1,17 @@
 //! Opens an index. Members, parts and references each load when first used, and are checked then.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use super::block::{Pointer, Storage, damaged};
 use super::{PARTS_PER_BLOCK, pages};
-use crate::array::{Array, Chunks, Concat, ConcatIndex, Folder, Group, Label, Layout, Members, Node, Origin};
+use crate::array::{Array, Chunks, Concat, ConcatIndex, Folder, Group, Label, Layout, Members, Node, Origin, WeakArray};
 use crate::error::{Result, ensure};
 use crate::format::document::parse_v3_meta;
 use crate::format::{ArrayDocument, as_format};
 use crate::json::{Json, Object};
 use crate::limits;
 use crate::meta::Attrs;
-use crate::process::Memo;
+use crate::process::{Memo, PerProcess};
 use crate::select::{Factor, Factors, Points, Selection};
 use crate::source::{Access, Source, Stamp};
 
@@ -20,7 +20,14 @@ pub(super) struct Index {
     permission: Permission,
     origin: Arc<Origin>,
     sources: Memo<String, Arc<Source>>,
+    /// The arrays that views are cut from, which stay shared as they were when saved.
+    bases: PerProcess<Mutex<foldhash::HashMap<Pointer, WeakArray>>>,
+    /// By a block's offset, where it was first pointed to from, and by which of the pointers there.
+    owners: Memo<u64, (Place, u64)>,
 }
+
+/// A description: the offset of its block, and its number in that block.
+pub(super) type Place = (u64, usize);
 
 enum Permission {
     /// A file is untrusted, and every location in it gets the permission of its folder.
@@ -30,14 +37,10 @@ enum Permission {
 }
 
 pub(crate) fn open(storage: Storage, access: Arc<Access>, label: Label) -> Result<Node> {
-    let document = storage.document(storage.root()?)?;
-    let index = Index {
-        storage,
-        permission: Permission::OfFolder(access),
-        origin: label.origin.clone(),
-        sources: Memo::default(),
-    };
-    Arc::new(index).node(&document, label, 0).map_err(as_format)
+    let root = storage.root()?;
+    let document = storage.document(root)?;
+    let index = Index::new(storage, Permission::OfFolder(access), label.origin.clone());
+    index.node(&document, root, label, 0).map_err(as_format)
 }
 
 impl Node {
@@ -47,20 +50,35 @@ impl Node {
     /// `Format` if they are damaged.
     pub fn from_bytes(bytes: Vec<u8>) -> Result<Self> {
         let storage = Storage::Memory(bytes.into());
-        let root = storage.document(storage.root()?)?;
-        let accesses = root
+        let root = storage.root()?;
+        let document = storage.document(root)?;
+        let accesses = document
             .list("accesses")?
             .iter()
             .map(|access| serde_json::from_str::<Access>(access.as_str()?).ok().map(Arc::new));
         let permission = Permission::Recorded(
             accesses.collect::<Option<_>>().ok_or_else(|| damaged("a permission is invalid"))?,
         );
-        let index = Index { storage, permission, origin: Arc::default(), sources: Memo::default() };
-        Arc::new(index).node(root.get("node"), Label::from_document(root.get("node")), 0).map_err(as_format)
+        let (index, node) = (Index::new(storage, permission, Arc::default()), document.get("node"));
+        index.node(node, root, Label::from_document(node), 0).map_err(as_format)
     }
 }
 
 impl Index {
+    fn new(storage: Storage, permission: Permission, origin: Arc<Origin>) -> Arc<Self> {
+        let (sources, bases, owners) = Default::default();
+        Self { storage, permission, origin, sources, bases, owners }.into()
+    }
+
+    /// Refuses a second way to a block, by which a tiny file could describe a tree too large ever to walk.
+    pub(super) fn claim(&self, block: Pointer, place: Place, number: u64) -> Result<Pointer> {
+        if self.owners.get_or_load(block.offset, || Ok((place, number)))? == (place, number) {
+            Ok(block)
+        } else {
+            Err(damaged(format_args!("the block at byte {} is used twice", block.offset)))
+        }
+    }
+
     /// Names the index in the error of something that was loaded late.
     pub(super) fn blame<T>(&self, result: Result<T>) -> Result<T> {
         result.map_err(as_format).map_err(|error| match &self.origin.file {
@@ -92,28 +110,36 @@ impl Index {
         }
     }
 
-    fn node(self: &Arc<Self>, document: &Json, label: Label, depth: usize) -> Result<Node> {
+    fn node(self: &Arc<Self>, document: &Json, block: Pointer, label: Label, depth: usize) -> Result<Node> {
         limits::check_nesting(depth)?;
         let Some(members) = document.get("members").as_object() else {
-            return self.array(document, label, 0).map(Node::Array);
+            return self.array(document, (block.offset, 0), label, 0).map(Node::Array);
         };
-        let members = Stored { index: self.clone(), pointers: members.clone(), label: label.clone(), depth };
+        let members = Stored { index: self.clone(), block, pointers: members.clone(), label: label.clone(), depth };
         Ok(Group::lazy(members, Attrs::from_document(document)?, label).into())
     }
 
     /// An array inside another. It is no member of what was opened, so it has no identity there.
-    fn inner_array(self: &Arc<Self>, document: &Json, depth: usize) -> Result<Array> {
+    fn inner_array(self: &Arc<Self>, document: &Json, place: Place, depth: usize) -> Result<Array> {
         let label = self.label(document, document.get("name").as_str().unwrap_or("").into());
-        self.array(document, label.derived(), depth)
+        self.array(document, place, label.derived(), depth)
     }
 
-    fn array(self: &Arc<Self>, document: &Json, label: Label, depth: usize) -> Result<Array> {
+    fn base(self: &Arc<Self>, block: Pointer, depth: usize) -> Result<Array> {
+        if let Some(base) = self.bases.lock().get(&block).and_then(WeakArray::upgrade) {
+            return Ok(base);
+        }
+        let base = self.inner_array(&self.storage.document(block)?, (block.offset, 0), depth)?;
+        self.bases.lock().insert(block, base.downgrade());
+        Ok(base)
+    }
+
+    fn array(self: &Arc<Self>, document: &Json, place: Place, label: Label, depth: usize) -> Result<Array> {
         limits::check_nesting(depth)?;
         let (view, concat, shape) = (document.get("view"), document.get("concat"), document.counts("shape")?);
         limits::check_rank(shape.len())?;
         let layout = if !view.is_null() {
-            let base =
-                self.inner_array(&self.storage.document(Pointer::from_json(view.get("base"))?)?, depth + 1)?;
+            let base = self.base(Pointer::from_json(view.get("base"))?, depth + 1)?;
             let selection = parse_view(view.list("axes")?, base.shape())?;
             ensure!(
                 selection.shape() == shape,
@@ -122,7 +148,7 @@ impl Index {
             );
             Layout::View { base, selection: selection.into() }
         } else if !concat.is_null() {
-            Layout::Concat(self.concat(concat, &shape)?)
+            Layout::Concat(self.concat(concat, place, &shape)?)
         } else {
             let (parsed, folder) = (ArrayDocument::parse(document)?, document.get("folder"));
             let chunks = if folder.is_null() {
@@ -139,7 +165,7 @@ impl Index {
         Array::new(&shape, parse_v3_meta(document, shape.len())?.0.into(), layout, label)
     }
 
-    fn concat(self: &Arc<Self>, description: &Json, shape: &[u64]) -> Result<Concat> {
+    fn concat(self: &Arc<Self>, description: &Json, place: Place, shape: &[u64]) -> Result<Concat> {
         let index =
             ConcatIndex::new(shape, description.count("axis")? as usize, description.counts("lengths")?)?;
         let blocks = description.list("parts")?.iter().map(Pointer::from_json).collect::<Result<Vec<_>>>()?;
@@ -148,22 +174,18 @@ impl Index {
             && blocks.len() == index.part_count().div_ceil(PARTS_PER_BLOCK);
         ensure!(fits, Format, "the index is damaged: a concatenation does not match its parts");
         let (file, parts, depth) = (self.clone(), index.clone(), description.count("depth")? as usize);
-        let (documents, arrays) = (Memo::<usize, Arc<Json>>::default(), Memo::default());
+        let (lists, arrays) = (Memo::<usize, Arc<Json>>::default(), Memo::default());
         let load = move |number: usize| {
-            arrays.get_or_load(number, || {
-                let block = number / PARTS_PER_BLOCK;
-                let part = documents
-                    .get_or_load(block, || file.storage.document(blocks[block]).map(Arc::new))
-                    .and_then(|documents| {
-                        let document =
-                            documents.as_list().and_then(|list| list.get(number % PARTS_PER_BLOCK));
-                        let part =
-                            file.inner_array(document.ok_or_else(|| damaged("a part is missing"))?, 0)?;
-                        let fits = *part.shape() == *parts.part_shape(number) && part.depth() < depth;
-                        if fits { Ok(part) } else { Err(damaged("a part does not fit its concatenation")) }
-                    });
-                file.blame(part)
-            })
+            let (list, item) = (number / PARTS_PER_BLOCK, number % PARTS_PER_BLOCK);
+            let load_list = || file.storage.document(file.claim(blocks[list], place, list as u64)?);
+            file.blame(arrays.get_or_load(number, || {
+                let documents = lists.get_or_load(list, || load_list().map(Arc::new))?;
+                let document = documents.as_list().and_then(|documents| documents.get(item));
+                let document = document.ok_or_else(|| damaged("a part is missing"))?;
+                let part = file.inner_array(document, (blocks[list].offset, item), 0)?;
+                let fits = *part.shape() == *parts.part_shape(number) && part.depth() < depth;
+                if fits { Ok(part) } else { Err(damaged("a part does not fit its concatenation")) }
+            }))
         };
         Ok(Concat { index, load: Arc::new(load), depth })
     }
@@ -202,6 +224,7 @@ fn parse_view(axes: &[Json], shape: &[u64]) -> Result<Selection> {
 
 struct Stored {
     index: Arc<Index>,
+    block: Pointer,
     pointers: Object,
     label: Label,
     depth: usize,
@@ -213,15 +236,13 @@ impl Members for Stored {
     }
 
     fn open(&self, name: &str) -> Result<Option<Node>> {
-        let Some(pointer) = self.pointers.get(name) else { return Ok(None) };
-        let document = Pointer::from_json(pointer).and_then(|pointer| self.index.storage.document(pointer));
-        let node = document.and_then(|document| {
-            self.index.node(
-                &document,
-                self.index.label(&document, self.label.child(name).name),
-                self.depth + 1,
-            )
-        });
-        self.index.blame(node).map(Some)
+        let Some((number, _, pointer)) = self.pointers.get_full(name) else { return Ok(None) };
+        let load = || {
+            let block = self.index.claim(Pointer::from_json(pointer)?, (self.block.offset, 0), number as u64)?;
+            let document = self.index.storage.document(block)?;
+            let label = self.index.label(&document, self.label.child(name).name);
+            self.index.node(&document, block, label, self.depth + 1)
+        };
+        self.index.blame(load()).map(Some)
     }
 }
