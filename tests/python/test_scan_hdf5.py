@@ -1,6 +1,7 @@
 """Plain HDF5, against h5py's reading of the same files."""
 
 import ctypes
+import itertools
 import tempfile
 import zlib
 from pathlib import Path
@@ -91,10 +92,9 @@ def datasets(draw):
     shape = tuple(draw(st.lists(st.integers(0, 9), max_size=3)))
     settings = {"shape": shape, "dtype": draw(st.sampled_from(TYPES))}
     if shape and draw(st.integers(0, 3)):
-        settings |= {
-            "chunks": tuple(draw(st.integers(1, 10)) for _ in shape),
-            "maxshape": (None,) * len(shape),
-        }
+        # Which axes are unlimited decides the kind of chunk index.
+        most = tuple(draw(st.sampled_from([None, max(length, 1), length + 5])) for length in shape)
+        settings |= {"chunks": tuple(draw(st.integers(1, limit or 10)) for limit in most), "maxshape": most}
         settings |= FILTERS[draw(st.sampled_from(list(FILTERS)))]
     if draw(st.booleans()):
         settings["fillvalue"] = random_values(np.random.default_rng(1), (), settings["dtype"])[()]
@@ -124,6 +124,17 @@ def test_random_files(described, version, user_block):
         with h5py.File(path) as file:
             for name in ("in/" * number + "v" for number in range(len(described))):
                 assert_same(root[name][...], file[name][...])
+
+
+@pytest.mark.parametrize("at_once", [False, True])
+@pytest.mark.parametrize("most", list(itertools.product([4, 9, None], [6, None], [5, 8, None])))
+def test_every_kind_of_chunk_index(most, at_once):
+    values = np.arange(120).reshape(4, 6, 5)
+    creation = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
+    creation.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY if at_once else h5py.h5d.ALLOC_TIME_INCR)
+    with h5py.File("a.h5", "w", libver="latest", userblock_size=512) as file:
+        file.create_dataset("v", data=values, chunks=(2, 2, 3), maxshape=most, dcpl=creation)
+    assert_same(zw.scan("a.h5")["v"][...], values)
 
 
 @pytest.mark.parametrize("name", FILTERS)
@@ -301,7 +312,7 @@ def test_attributes_keep_their_types_and_order():
             CLASS="IMAGE",
         )
         names = list(file.attrs)
-    attrs = zw.scan("a.h5").attrs
+    attrs = dict(zw.scan("a.h5").attrs)
     assert list(attrs) == names
     assert_same(attrs.pop("single"), np.float32(0.1))
     assert_same(attrs.pop("largest"), np.uint64(2**64 - 1))

@@ -11,7 +11,7 @@ from ..array import Array
 from ..group import Group, new_group
 from ..options import PathLike
 from .contents import Variable
-from .source import inlined
+from .layout import inlined
 
 Values = Iterable[Any] | Callable[[Any], Any]
 

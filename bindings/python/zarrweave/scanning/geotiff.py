@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .contents import Stored
-from .source import SourceFile, inlined
+from .layout import inlined
+from .source import SourceFile
 
 _GEOGRAPHIC = 2
 _PIXEL_IS_POINT = 2

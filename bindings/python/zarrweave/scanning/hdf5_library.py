@@ -10,6 +10,7 @@ _library = PyDLL(h5a.__file__)
 _Id = c_int64
 _DEFAULT_PROPERTIES = 0
 _DONT_FILTER_PARTIAL_CHUNKS = 2
+_EXTENSIBLE_ARRAY = 4
 _TYPE_ROOM = 64
 
 
@@ -20,6 +21,7 @@ def _bind(name: str, result: Any, *arguments: Any) -> Any:
 
 
 _get_chunk_options = _bind("H5Pget_chunk_opts", c_int, _Id, POINTER(c_uint))
+_get_index_type = _bind("H5Dget_chunk_index_type", c_int, _Id, POINTER(c_int))
 _open_attribute = _bind("H5Aopen", _Id, _Id, c_char_p, _Id)
 _close_attribute = _bind("H5Aclose", c_int, _Id)
 _attribute_type = _bind("H5Aget_type", _Id, _Id)
@@ -38,6 +40,14 @@ def has_unfiltered_edges(creation: Any) -> bool:
     with phil:
         _get_chunk_options(creation.id, options)
     return bool(options.value & _DONT_FILTER_PARTIAL_CHUNKS)
+
+
+def has_extensible_index(dataset: Any) -> bool:
+    """Whether its chunks are listed in an extensible array, as newer files do for one unlimited axis."""
+    kind = c_int()
+    with phil:
+        _get_index_type(dataset.id, kind)
+    return kind.value == _EXTENSIBLE_ARRAY
 
 
 def read_simple_attribute(owner: int, name: bytes) -> tuple[bytes, bytes] | None:

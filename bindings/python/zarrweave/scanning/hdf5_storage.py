@@ -13,10 +13,13 @@ from numpy.typing import NDArray
 from ..array import Array
 from ..join import concat
 from .contents import Unsupported, Variable, decode_text
+from .hdf5_chunks import COORDS, LENGTH, OFFSET, SKIPPED, list_chunks
 from .hdf5_library import has_unfiltered_edges
-from .source import Codec, Layout, SourceFile, codec, inlined
+from .layout import Codec, Layout, codec, inlined
+from .source import SourceFile
 
 _SHUFFLE = 2
+_EVERY_FILTER = -1
 _CODECS = {
     1: codec("numcodecs.zlib"),
     3: codec("numcodecs.fletcher32"),
@@ -176,13 +179,10 @@ def _chunked(source: SourceFile, variable: Variable, dataset: Any, creation: Any
     codecs = [_codec(described, layout.dtype.itemsize) for described in filters]
     chunks = creation.get_chunk()
     layout = replace(layout, chunks=chunks, codecs=codecs)
-    flat: list[int] = []
-    dataset.chunk_iter(lambda chunk: flat.extend((*chunk[0], *chunk[1:])))
-    # One row for each chunk: its coordinates, the mask of skipped filters, its offset and its length.
-    rows = np.array(flat, np.int64).reshape(-1, len(chunks) + 3)
+    rows = list_chunks(dataset, chunks, layout.grid_shape)
     if codecs and has_unfiltered_edges(creation):
-        rows[(rows[:, :-3] + chunks > layout.shape).any(axis=1), -3] = -1
-    rows[:, :-3] //= chunks
+        is_partial = ((rows[:, COORDS] + 1) * chunks > layout.shape).any(axis=1)
+        rows[is_partial, SKIPPED] = _EVERY_FILTER
     return _by_mask(source, variable, layout, rows, 0)
 
 
@@ -190,17 +190,17 @@ def _by_mask(
     source: SourceFile, variable: Variable, layout: Layout, rows: NDArray[np.int64], axis: int
 ) -> Array:
     """Chunks that skipped a filter need other codecs, so cut the array into blocks whose chunks agree."""
-    masks = rows[:, -3]
+    masks = rows[:, SKIPPED]
     mask = int(masks[0]) if len(rows) else 0
     if (masks == mask).all():
         if mask:
             layout = replace(layout, codecs=[one for n, one in enumerate(layout.codecs) if not mask >> n & 1])
         grid = layout.grid_shape
-        positions = rows[:, :-3] @ [math.prod(grid[n + 1 :]) for n in range(len(grid))]
-        return source.referenced(variable, layout, rows[:, -2], rows[:, -1], positions)
+        positions = rows[:, COORDS] @ [math.prod(grid[n + 1 :]) for n in range(len(grid))]
+        return source.referenced(variable, layout, rows[:, OFFSET], rows[:, LENGTH], positions)
     rows = rows[np.argsort(rows[:, axis], kind="stable")]
     slabs, firsts = np.unique(rows[:, axis], return_index=True)
-    least, most = np.minimum.reduceat(rows[:, -3], firsts), np.maximum.reduceat(rows[:, -3], firsts)
+    least, most = np.minimum.reduceat(rows[:, SKIPPED], firsts), np.maximum.reduceat(rows[:, SKIPPED], firsts)
     is_cut = (least != most)[:-1] | (least != most)[1:] | (least[:-1] != least[1:])
     cuts = [0, *slabs[1:][is_cut].tolist(), layout.grid_shape[axis]]
     blocks, edge = [], layout.edges[axis]

@@ -10,7 +10,8 @@ import numpy as np
 
 from ..array import Array
 from .contents import Contents, Stored, Variable, decode_text
-from .source import Layout, SourceFile
+from .layout import Layout
+from .source import SourceFile
 
 _DIMENSIONS, _VARIABLES, _ATTRIBUTES = 10, 11, 12
 _TYPES = dict(enumerate(["i1", "S1", ">i2", ">i4", ">f4", ">f8", "u1", ">u2", ">u4", ">i8", ">u8"], 1))

@@ -15,7 +15,8 @@ from tifffile import TiffFile
 from ..array import Array
 from .contents import Contents, Stored, Unsupported, Variable
 from .geotiff import Georeference
-from .source import Codec, Layout, SourceFile, codec
+from .layout import Codec, Layout, codec
+from .source import SourceFile
 
 _UNCOMPRESSED, _PACKBITS = 1, 32773
 _CODECS = {
