@@ -58,8 +58,9 @@ impl Node {
     /// # Errors
     /// A failure to list the arrays. Faults of sources and chunks go in the report.
     pub fn check(&self, deep: bool) -> Result<Report> {
-        let (mut report, mut needed) =
-            (Report::default(), IndexMap::<(String, Option<Stamp>), (Arc<Source>, u64)>::new());
+        let mut report = Report::default();
+        // The last byte needed from each location, under each stamp and permission that it has.
+        let mut needed = IndexMap::<(String, Option<Stamp>, usize), (Arc<Source>, u64)>::new();
         let leaves = self.distinct_leaves()?;
         for chunked in leaves.iter().filter_map(Array::chunked) {
             let listed = match &chunked.chunks {
@@ -75,9 +76,9 @@ impl Node {
                         }
                     }
                     for (source, end) in ends.into_values() {
-                        let (_, most) = needed
-                            .entry((source.location().into(), source.stamp().cloned()))
-                            .or_insert((source, 0));
+                        let permission = Arc::as_ptr(source.access()) as usize;
+                        let key = (source.location().into(), source.stamp().cloned(), permission);
+                        let (_, most) = needed.entry(key).or_insert((source, 0));
                         *most = end.max(*most);
                     }
                     Ok(())
@@ -85,10 +86,11 @@ impl Node {
             };
             report.problems.extend(listed.err());
         }
-        report.sources += needed.len() as u64;
-        report
-            .problems
-            .extend(needed.into_values().filter_map(|(source, end)| check_source(&source, end).err()));
+        report.sources +=
+            needed.keys().map(|(location, ..)| location).collect::<foldhash::HashSet<_>>().len() as u64;
+        let mut told = foldhash::HashSet::default();
+        let faults = needed.into_values().filter_map(|(source, end)| check_source(&source, end).err());
+        report.problems.extend(faults.filter(|fault| told.insert(fault.to_string())));
         if deep && report.problems.is_empty() {
             for leaf in &leaves {
                 let finished = decode_all(leaf, &mut report.problems);

@@ -39,12 +39,21 @@ pub enum ErrorKind {
 }
 
 /// A failure, with the place and the cause in its message.
-#[derive(Clone, Debug, thiserror::Error)]
-#[error("{message}")]
+#[derive(Clone, Debug)]
 pub struct Error {
     kind: ErrorKind,
     message: Box<str>,
+    /// Whether a server answered 403, which some do for a file that is merely absent.
+    pub(crate) is_forbidden: bool,
 }
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Error {}
 
 impl Error {
     /// Control characters are escaped, since messages quote untrusted names and end up in terminals.
@@ -54,7 +63,7 @@ impl Error {
         for c in message.to_string().chars() {
             if c.is_control() { text.extend(c.escape_default()) } else { text.push(c) }
         }
-        Self { kind, message: text.into() }
+        Self { kind, message: text.into(), is_forbidden: false }
     }
 
     /// The kind of failure.
@@ -65,12 +74,21 @@ impl Error {
     /// Puts `place` before the message.
     #[cold]
     pub(crate) fn at(self, place: impl fmt::Display) -> Self {
-        Self::new(self.kind, format_args!("{place}: {}", self.message))
+        Self { is_forbidden: self.is_forbidden, ..Self::new(self.kind, format_args!("{place}: {self}")) }
     }
 
     pub(crate) fn with_kind(self, kind: ErrorKind) -> Self {
         Self { kind, ..self }
     }
+
+    #[cfg(feature = "remote")]
+    pub(crate) fn forbidden(self) -> Self {
+        Self { is_forbidden: true, ..self }
+    }
+}
+
+pub(crate) fn write_failed(cause: std::io::Error) -> Error {
+    Error::new(ErrorKind::Write, format_args!("cannot write: {cause}"))
 }
 
 /// Makes an [`Error`] of the named kind from a format string.

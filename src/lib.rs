@@ -17,7 +17,7 @@
 //! # Ok::<(), zarrweave::Error>(())
 //! ```
 //!
-//! The features `remote` (HTTP, S3, GCS and Azure) and `parquet` are on by default.
+//! The [guide] shows more. The features `remote` (HTTP, S3, GCS and Azure) and `parquet` are on by default.
 
 #[cfg(not(all(unix, target_endian = "little", target_pointer_width = "64")))]
 compile_error!("zarrweave needs a 64-bit little-endian Unix");
@@ -61,9 +61,9 @@ mod store;
 
 mod ffi;
 
-#[cfg(doctest)]
+#[cfg(any(doc, doctest))]
 #[doc = include_str!("../docs/rust.md")]
-struct Manual;
+pub mod guide {}
 
 pub use array::{Array, ArrayPlan, ChunkRead, ConcatIndex, Group, Node};
 pub use check::Report;

@@ -39,7 +39,11 @@ impl Array {
                 axes.collect::<Result<_>>()?
             }
         };
-        Ok(Units { chunks: Grid::new(axes)?, shards: None, by_element: below.iter().all(|units| units.by_element) })
+        Ok(Units {
+            chunks: Grid::new(axes)?,
+            shards: None,
+            by_element: below.iter().all(|units| units.by_element),
+        })
     }
 }
 

@@ -100,9 +100,13 @@ impl Conversion {
                 let mut markers = self.markers.chunks_exact(size_of::<S>()).map(S::load);
                 let marker = markers.next();
                 match (&self.to, single) {
-                    (DataType::Float32, true) => unpack::<S, f32, f32>(scale as f32, offset as f32, rebase, marker, values, out),
+                    (DataType::Float32, true) => {
+                        unpack::<S, f32, f32>(scale as f32, offset as f32, rebase, marker, values, out)
+                    }
                     (DataType::Float32, false) => unpack::<S, f64, f32>(scale, offset, rebase, marker, values, out),
-                    (DataType::Float64, true) => unpack::<S, f32, f64>(scale as f32, offset as f32, rebase, marker, values, out),
+                    (DataType::Float64, true) => {
+                        unpack::<S, f32, f64>(scale as f32, offset as f32, rebase, marker, values, out)
+                    }
                     (DataType::Float64, false) => unpack::<S, f64, f64>(scale, offset, rebase, marker, values, out),
                     _ => unpack::<S, f64, half::f16>(scale, offset, rebase, marker, values, out),
                 }

@@ -27,6 +27,14 @@ pub(crate) struct Packer {
 }
 
 impl Encoding {
+    /// The attributes that say how stored values are masked and unpacked.
+    pub(crate) const PACKING: [&str; 5] =
+        ["_FillValue", "missing_value", "scale_factor", "add_offset", "_Unsigned"];
+
+    pub(crate) fn depends_on(attribute: &str) -> bool {
+        Self::PACKING.contains(&attribute) || ["units", "calendar", "dtype"].contains(&attribute)
+    }
+
     pub(crate) fn of(meta: &Meta) -> Self {
         use DataType::*;
         let signs = [(Int8, UInt8), (Int16, UInt16), (Int32, UInt32), (Int64, UInt64)];
@@ -80,9 +88,14 @@ impl Encoding {
         self.scale.is_some() || self.offset.is_some()
     }
 
+    /// Whether decoding changes the numbers, beyond masking some.
+    pub(crate) fn rescales(&self) -> bool {
+        self.is_packed() || self.read_as != self.dtype
+    }
+
     /// Whether the stored values are the real ones, with none standing for "no data".
     pub(crate) fn is_plain(&self) -> bool {
-        !self.is_packed() && self.markers.is_empty() && self.read_as == self.dtype
+        !self.rescales() && self.markers.is_empty()
     }
 
     /// The type that xarray gives the values when it unpacks and masks them.

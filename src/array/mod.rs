@@ -1,6 +1,7 @@
 //! Arrays and groups: immutable descriptions of where values are and what they mean.
 
 mod advice;
+mod attribute;
 mod calendar;
 mod chunked;
 mod concat;
@@ -42,6 +43,7 @@ struct Inner {
     label: Label,
     /// Levels of concatenations and views below this array.
     depth: usize,
+    /// Not a `OnceLock`, which a child of `fork` could find locked for ever.
     encoding: OnceBox<Encoding>,
 }
 
@@ -283,7 +285,9 @@ impl Array {
             Layout::View { selection, .. } => {
                 array.with_layout(Layout::View { base: below.remove(0), selection: selection.clone() })
             }
-            Layout::Concat(concat) => array.with_layout(Layout::Concat(Concat::new(below, concat.index.axis())?)),
+            Layout::Concat(concat) => {
+                array.with_layout(Layout::Concat(Concat::new(below, concat.index.axis())?))
+            }
         })
     }
 

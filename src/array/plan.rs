@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use super::{Array, Chunked};
+use super::{Array, Chunked, Folder};
 use crate::edges::Edges;
-use crate::error::{Result, ensure};
+use crate::error::{Result, bail, ensure};
 use crate::grid::{Coords, Grid, Units};
 use crate::manifest::{Cursor, Reference};
 use crate::select::{Batch, Piece, Plan, Selection};
@@ -58,22 +58,27 @@ impl Array {
     /// For each ordinary Zarr array that a write to `selection` would change, what goes into it.
     ///
     /// # Errors
-    /// `Argument` if the selection touches a part that is virtual, or whose values are converted beyond their type.
+    /// `Argument` if the selection touches a part that is virtual or remote, or whose values are converted
+    /// beyond their type. `Access` if it touches one that may not be read.
     pub fn split_write(&self, selection: &Selection) -> Result<Vec<(Array, Piece)>> {
         selection.check_fits(self.shape())?;
         let mut pieces = Vec::new();
         self.descend(&selection.factors, &mut |part, factors| {
             let (label, ours, theirs) = (part.label(), self.encoding(), part.encoding());
-            let is_folder = part.chunked().and_then(Chunked::folder).is_some();
+            let Some(Folder { source, .. }) = part.chunked().and_then(Chunked::folder) else {
+                bail!(
+                    Argument,
+                    "cannot write to {label}: it is virtual, and source files are never modified"
+                );
+            };
             ensure!(
-                is_folder,
+                !source.is_remote(),
                 Argument,
-                "cannot write to {label}: it is virtual, and source files are never modified"
+                "cannot write to {label}: only local Zarr arrays are written"
             );
-            let only_widened = ours.markers == theirs.markers
-                && ours.time == theirs.time
-                && !theirs.is_packed()
-                && theirs.read_as == theirs.dtype;
+            source.check_permitted().map_err(|error| error.at(label))?;
+            let only_widened =
+                ours.markers == theirs.markers && ours.time == theirs.time && !theirs.rescales();
             ensure!(
                 ours == theirs || only_widened,
                 Argument,

@@ -58,8 +58,9 @@ impl Decoder {
                 apply(&mut self.contexts, codec, data, out).map_err(|fault| fault.describe(codec, size))?
             }
             None => {
-                out.get_mut(..data.len()).into_iter().for_each(|out| out.copy_from_slice(data));
-                data.len()
+                check_size(data.len() as u64, size as u64)?;
+                out.copy_from_slice(data);
+                size
             }
         };
         check_size(len as u64, size as u64)

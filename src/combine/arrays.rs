@@ -6,7 +6,7 @@ use crate::array::{Array, Chunked, Chunks, Concat, Label, Layout};
 use crate::error::Result;
 use crate::grid::Axis;
 use crate::manifest::Manifest;
-use crate::meta::Meta;
+use crate::meta::{Meta, is_phony};
 use crate::select::{Factor, Factors, Selection};
 
 /// There is at least one part, and `axis` is one of the first part's.
@@ -55,10 +55,7 @@ fn check_shapes(parts: &[Array], axis: usize, meta: &mut Meta) -> Result<()> {
         for (place, name) in
             part.meta().dims.iter().enumerate().filter_map(|(place, name)| Some((place, name.as_ref()?)))
         {
-            if meta.dims[place].as_ref() != Some(name)
-                && meta.axis_of(name).is_some()
-                && !name.starts_with("phony_dim_")
-            {
+            if meta.dims[place].as_ref() != Some(name) && meta.axis_of(name).is_some() && !is_phony(name) {
                 return Err(conflict(
                     parts,
                     "the order of dimensions differs",
@@ -139,11 +136,8 @@ pub(super) fn with_new_axis(array: &Array, axis: usize, name: Option<&str>, len:
 /// The `n`th part with its axes in the order of the `model`th's, which must have the same dimensions.
 pub(super) fn aligned_with(parts: &[Array], n: usize, model: usize) -> Result<Array> {
     let (part, wanted) = (&parts[n], &parts[model].meta().dims);
-    // Plain HDF5 numbers its dimensions file by file, so those names mean nothing across files.
     let named = |dims: &[Option<String>]| {
-        dims.iter()
-            .map(|name| name.clone().filter(|name| !name.starts_with("phony_dim_")))
-            .collect::<Vec<_>>()
+        dims.iter().map(|name| name.clone().filter(|name| !is_phony(name))).collect::<Vec<_>>()
     };
     if part.meta().dims == *wanted || named(&part.meta().dims) == named(wanted) {
         return Ok(part.clone());

@@ -26,14 +26,6 @@ pub(super) fn in_common_terms(parts: &[Array]) -> Result<Vec<Array>> {
     converted.collect()
 }
 
-/// The bytes of the selected values; strings come with their lengths.
-fn values(array: &Array, selection: &Selection) -> Result<Vec<u8>> {
-    match array.dtype().size() {
-        Some(_) => array.read_bytes(selection),
-        None => Ok(crate::codec::encode_strings(array.read_strings(&[selection], None)?[0].iter())),
-    }
-}
-
 /// The numbers in `bytes`, if the type has an order.
 pub(super) fn numbers(dtype: &DataType, bytes: &[u8]) -> Option<Vec<Number>> {
     let dtype = if matches!(dtype, DataType::DateTime(_) | DataType::TimeDelta(_)) {
@@ -69,9 +61,9 @@ pub(super) fn first_difference(parts: &[Array], tolerance: f64) -> Result<Option
             (start[0], count[0]) = (first_row, SLAB.div_ceil(row_len).min(rows - first_row));
         }
         let slab = Selection::strided(shape, &start, &count, None)?;
-        let expected = values(&parts[0], &slab)?;
+        let expected = parts[0].read_encoded(&slab)?;
         for &part in &others {
-            let found = values(&parts[part], &slab)?;
+            let found = parts[part].read_encoded(&slab)?;
             if found == expected && parts[part].dtype() == parts[0].dtype() {
                 continue;
             }

@@ -122,6 +122,8 @@ impl Joining<'_> {
         Ok(arrays)
     }
 
+    /// A variable without the joined dimension is kept once if it is a coordinate, which must then agree, or if it is
+    /// equal everywhere. Otherwise it gains the dimension, and is joined like the rest.
     fn variable(&self, name: &str, arrays: &[Option<Array>], lengths: &[u64]) -> Result<Array> {
         let present: Vec<_> = arrays.iter().flatten().cloned().collect();
         let (first, along) =
@@ -158,7 +160,9 @@ impl Joining<'_> {
                 let meta = gap_meta.take().map_or_else(|| self.gap_meta(name, arrays, n), Ok)?;
                 gap_meta = Some(meta.clone());
                 let mut shape = model.shape().to_vec();
-                model.meta().axis_of(self.dim).into_iter().for_each(|axis| shape[axis] = lengths[n]);
+                if let Some(axis) = model.meta().axis_of(self.dim) {
+                    shape[axis] = lengths[n];
+                }
                 let label =
                     Label { name: first.label().name.clone(), origin: self.parts[n].label().origin.clone() };
                 Array::from_values(&shape, Meta { dims: model.meta().dims.clone(), ..meta }, None, label)
@@ -187,8 +191,10 @@ impl Joining<'_> {
             }
         };
         let fill = fill.ok_or_else(|| {
-            let (has, lacks) = (self.part(arrays.iter().position(Option::is_some).unwrap_or(0)), self.part(n));
-            error!(Concat, "cannot join {name:?}: {has} has it and {lacks} does not, and {} has neither NaN nor a _FillValue to stand in", meta.dtype)
+            let (has, lacks) =
+                (self.part(arrays.iter().position(Option::is_some).unwrap_or(0)), self.part(n));
+            let reason = format!("{} has neither NaN nor a _FillValue to stand in", meta.dtype);
+            error!(Concat, "cannot join {name:?}: {has} has it and {lacks} does not, and {reason}")
         })?;
         Ok(Meta { fill: fill.into(), ..meta })
     }
@@ -219,11 +225,9 @@ fn share_units_with_bounds(members: &mut IndexMap<String, Vec<Option<Node>>>) ->
                 for name in
                     ["units", "calendar"].into_iter().filter(|name| array.meta().attrs.get(name).is_none())
                 {
-                    time.meta()
-                        .attrs
-                        .get(name)
-                        .into_iter()
-                        .for_each(|attr| meta.attrs.insert(name, attr.clone()));
+                    if let Some(attr) = time.meta().attrs.get(name) {
+                        meta.attrs.insert(name, attr.clone());
+                    }
                 }
                 array.with_meta(meta)
             };

@@ -1,4 +1,4 @@
-//! Chooses the one type and meaning that all parts' values are converted to.
+//! Chooses the type and meaning that values are converted to, when parts are joined or an array is unpacked.
 
 use super::conflict;
 use crate::array::{Array, Calendar, Conversion, Encoding, TimeUnits};
@@ -7,8 +7,6 @@ use crate::json::Json;
 use crate::meta::{Attr, DataType, Meta, Number};
 use crate::select::Selection;
 
-/// Attributes that say how stored values are decoded.
-const ENCODING: [&str; 5] = ["_FillValue", "missing_value", "scale_factor", "add_offset", "_Unsigned"];
 /// Attributes that hold stored values, and are wrong once those are rescaled or if parts disagree on them.
 const STORED_VALUES: [&str; 7] =
     ["valid_range", "valid_min", "valid_max", "actual_range", "flag_values", "flag_masks", "flag_meanings"];
@@ -19,7 +17,9 @@ type Leaf = (usize, Array);
 /// The description of the parts' values once joined. Its dimension names are the first part's.
 pub(super) fn joined_meta(parts: &[Array]) -> Result<Meta> {
     let mut meta = parts[0].meta().clone();
-    check_units(parts)?.into_iter().for_each(|units| meta.attrs.insert("units", units.clone()));
+    if let Some(units) = check_units(parts)? {
+        meta.attrs.insert("units", units.clone());
+    }
     // xarray reads its own attribute `dtype` as the true type, so one part's must not speak for the others.
     for name in STORED_VALUES.into_iter().chain(["dtype", "_Encoding"]) {
         let value = |part: &Array| part.meta().attrs.get(name).map(|attr| attr.value.clone());
@@ -31,6 +31,11 @@ pub(super) fn joined_meta(parts: &[Array]) -> Result<Meta> {
         return Ok(meta);
     }
 
+    converted_meta(parts, meta)
+}
+
+/// For parts whose encodings differ: their stored values in a wider type if that is enough, and otherwise decoded.
+fn converted_meta(parts: &[Array], mut meta: Meta) -> Result<Meta> {
     let mut leaves = Vec::new();
     for (number, part) in parts.iter().enumerate() {
         leaves.extend(part.leaves()?.into_iter().map(|leaf| (number, leaf)));
@@ -38,11 +43,7 @@ pub(super) fn joined_meta(parts: &[Array]) -> Result<Meta> {
     let (first, encodings) = (&leaves[0].1, || leaves.iter().map(|(_, leaf)| leaf.encoding()));
     check_reconcilable(parts, &leaves)?;
     let time = common_time(parts, &leaves)?;
-    let rebased = encodings().any(|encoding| encoding.time != time);
-    let rescaled =
-        rebased || encodings().any(|encoding| encoding.is_packed() || encoding.read_as != encoding.dtype);
-    ENCODING.iter().for_each(|name| drop(meta.attrs.remove(name)));
-    meta.fill_is_marker = false;
+    let rescaled = encodings().any(|encoding| encoding.time != time || encoding.rescales());
     if let Some(time) = &time {
         meta.attrs.insert("units", Json::from(time.to_string()));
     }
@@ -53,52 +54,53 @@ pub(super) fn joined_meta(parts: &[Array]) -> Result<Meta> {
     let widened = promote(parts, &leaves, |encoding| Some(encoding.dtype.clone()));
     // Writers store times as int64 when they happen to be whole, so those may join floats; each is checked as it is read.
     if only_widened && (widened.is_ok() || time.is_none()) {
-        meta.dtype = widened?;
-        let stored = first.meta().cf_attrs();
-        for (name, attr) in ENCODING.iter().filter_map(|name| Some((name, stored.get(name)?))) {
+        let (mut meta, stored) = (decoded(meta, widened?, false, false), first.meta().cf_attrs());
+        for (name, attr) in Encoding::PACKING.iter().filter_map(|name| Some((name, stored.get(name)?))) {
             meta.attrs
                 .insert(name, if same { attr.clone() } else { retyped(attr, first.dtype(), &meta.dtype) });
         }
         return with_fill_of(first, meta);
     }
+    let masked = encodings().any(|encoding| !encoding.markers.is_empty());
+    with_fill_of(first, decoded(meta, decoded_type(parts, &leaves, time.is_some())?, rescaled, masked))
+}
 
-    STORED_VALUES.iter().filter(|_| rescaled).for_each(|name| drop(meta.attrs.remove(name)));
-    meta.dtype = if time.is_some() {
-        let whole = encodings().all(|encoding| encoding.read_as.is_integer() && !encoding.is_packed());
-        if whole { DataType::Int64 } else { DataType::Float64 }
-    } else {
-        // Masking makes floats of 64-bit integers, which must not hide that their own types do not mix.
-        promote(parts, &leaves, |encoding| (!encoding.is_packed()).then(|| encoding.read_as.clone()))?;
-        promote(parts, &leaves, |encoding| Some(encoding.decoded_type())).or_else(|error| {
-            let masked = |encoding: &Encoding| encoding.read_as.is_integer() && !encoding.is_packed();
-            if encodings().all(masked) { Ok(DataType::Float64) } else { Err(error) }
-        })?
-    };
-    let [coded, other] = [true, false].map(|real| {
-        leaves
-            .iter()
-            .find(|(_, leaf)| if real { !leaf.encoding().is_plain() } else { !leaf.dtype().is_real() })
-    });
-    if let Some(((a, coded), (b, other))) = coded.zip(other).filter(|_| !meta.dtype.is_real()) {
+/// The type that holds every leaf's values once they are unpacked and masked.
+fn decoded_type(parts: &[Array], leaves: &[Leaf], is_time: bool) -> Result<DataType> {
+    let is_whole = |encoding: &Encoding| encoding.read_as.is_integer() && !encoding.is_packed();
+    let all_whole = leaves.iter().all(|(_, leaf)| is_whole(leaf.encoding()));
+    if is_time {
+        return Ok(if all_whole { DataType::Int64 } else { DataType::Float64 });
+    }
+    // Masking makes floats of 64-bit integers, which must not hide that their own types do not mix.
+    promote(parts, leaves, |encoding| (!encoding.is_packed()).then(|| encoding.read_as.clone()))?;
+    let dtype = promote(parts, leaves, |encoding| Some(encoding.decoded_type()))
+        .or_else(|error| if all_whole { Ok(DataType::Float64) } else { Err(error) })?;
+    let coded = leaves.iter().find(|(_, leaf)| !leaf.encoding().is_plain());
+    let unreal = leaves.iter().find(|(_, leaf)| !leaf.dtype().is_real());
+    if let Some(((a, coded), (b, unreal))) = coded.zip(unreal).filter(|_| !dtype.is_real()) {
         let what = "packed or masked values join only with real numbers";
         return Err(conflict(
             parts,
             what,
             (*a, format!("such {} values", coded.dtype())),
-            (*b, other.dtype()),
+            (*b, unreal.dtype()),
         ));
     }
-    let masked = encodings().any(|encoding| !encoding.markers.is_empty());
-    mark_missing(&mut meta, masked);
-    with_fill_of(first, meta)
+    Ok(dtype)
 }
 
-/// Declares the value that masked elements take, if there can be any.
-fn mark_missing(meta: &mut Meta, masked: bool) {
+/// `meta` for values of `dtype` that need no more decoding. If some are `masked`, it declares what those become.
+fn decoded(meta: Meta, dtype: DataType, rescaled: bool, masked: bool) -> Meta {
+    let mut meta = Meta { dtype, fill_is_marker: false, ..meta };
+    for name in Encoding::PACKING.iter().chain(STORED_VALUES.iter().filter(|_| rescaled)) {
+        meta.attrs.remove(name);
+    }
     if masked {
         let value = if meta.dtype.is_float() { Json::Float(f64::NAN) } else { i64::MIN.into() };
         meta.attrs.insert("_FillValue", Attr { value, dtype: Some(meta.dtype.clone()) });
     }
+    meta
 }
 
 /// Gives `meta` the storage fill of `array`, converted. It is for show: each part's gaps hold its own fill.
@@ -228,13 +230,8 @@ impl Array {
         if encoding.is_plain() {
             return Ok(self.clone());
         }
-        let mut meta = Meta { dtype: encoding.decoded_type(), fill_is_marker: false, ..self.meta().clone() };
-        let rescaled = encoding.is_packed() || encoding.read_as != encoding.dtype;
-        ENCODING
-            .iter()
-            .chain(STORED_VALUES.iter().filter(|_| rescaled))
-            .for_each(|name| drop(meta.attrs.remove(name)));
-        mark_missing(&mut meta, !encoding.markers.is_empty());
+        let masked = !encoding.markers.is_empty();
+        let meta = decoded(self.meta().clone(), encoding.decoded_type(), encoding.rescales(), masked);
         self.view_as(&Selection::all(self.shape())?, with_fill_of(self, meta)?)
     }
 }

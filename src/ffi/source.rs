@@ -43,9 +43,9 @@ pub unsafe extern "C" fn zw_source_describe(
     boundary(err, || {
         Owned::put(out, || {
             let source = &borrow(source, "source")?.0;
-            let path = source.path().map(|path| path.to_string_lossy().into_owned());
+            let size = source.stamp().and_then(|stamp| stamp.size);
             Ok(text_buffer(
-                &object! { "name" => source.to_string(), "path" => path, "size" => source.stamp().and_then(|stamp| stamp.size) },
+                &object! { "name" => source.to_string(), "path" => source.path_text(), "size" => size },
             ))
         })
     })

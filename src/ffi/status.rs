@@ -2,6 +2,7 @@
 
 use std::ffi::{CString, c_char};
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::error::{ErrorKind, Result};
 
@@ -69,9 +70,19 @@ fn status_of(kind: ErrorKind) -> zw_status {
     }
 }
 
+/// A panic reaches the caller as an error, so it must not also be printed to a stream that is the caller's.
+#[inline]
+fn silence_panics() {
+    static SILENT: AtomicBool = AtomicBool::new(cfg!(test));
+    if !SILENT.load(Ordering::Relaxed) && !SILENT.swap(true, Ordering::Relaxed) {
+        std::panic::set_hook(Box::new(|_| {}));
+    }
+}
+
 /// Runs `call`, and turns its failure or panic into a status and, unless `err` is NULL, an error.
 #[inline]
 pub(super) unsafe fn boundary(err: *mut *mut zw_error, call: impl FnOnce() -> Result<()>) -> zw_status {
+    silence_panics();
     let err = err.as_mut().map(|slot| {
         *slot = std::ptr::null_mut();
         slot

@@ -73,7 +73,9 @@ impl Catalog {
             let parent = (!path.is_empty())
                 .then(|| self.place(path.rsplit_once('/').map_or("", |(parent, _)| parent)));
             let (place, _) = self.0.insert_full(path.into(), Entry::default());
-            parent.into_iter().for_each(|parent| self.0[parent].members.push(place));
+            if let Some(parent) = parent {
+                self.0[parent].members.push(place);
+            }
             place
         })
     }

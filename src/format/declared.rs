@@ -1,9 +1,10 @@
 //! A Zarr group that declares its arrays to be the parts of one.
 
+use std::hash::Hash;
 use std::path::Path;
 
 use super::as_format;
-use crate::array::{Array, Group, Layout, Node};
+use crate::array::{Array, Encoding, Group, Layout, Node};
 use crate::combine::{Join, concat};
 use crate::error::{Result, bail, ensure, error};
 use crate::json::{Json, object};
@@ -26,13 +27,9 @@ pub(super) fn resolve(group: Group, document: &Json) -> Result<Node> {
     let array = joined.and_then(Node::into_array).map_err(as_format)?;
     let mut meta = array.meta().clone();
     // The group's attributes describe the whole, but must not change what the parts' values mean.
-    let reserved =
-        ["_FillValue", "missing_value", "scale_factor", "add_offset", "_Unsigned", "units", "calendar"];
-    group
-        .attrs()
-        .iter()
-        .filter(|(name, _)| !reserved.contains(name))
-        .for_each(|(name, attr)| meta.attrs.insert(name, attr.clone()));
+    for (name, attr) in group.attrs().iter().filter(|(name, _)| !Encoding::depends_on(name)) {
+        meta.attrs.insert(name, attr.clone());
+    }
     Ok(array.with_meta(meta)?.with_label(group.label().clone())?.into())
 }
 
@@ -42,9 +39,10 @@ fn parts(group: &Group, configuration: &Json) -> Result<Vec<Node>> {
             .list("arrays")?
             .iter()
             .map(|name| name.as_str().filter(|name| !name.trim_matches('/').is_empty()));
-        return names
-            .map(|name| group.get(name.ok_or_else(|| error!(Format, "\"arrays\" must list names"))?))
-            .collect();
+        let names =
+            names.collect::<Option<Vec<_>>>().ok_or_else(|| error!(Format, "\"arrays\" must list names"))?;
+        let parts = names.iter().map(|name| group.get(name)).collect::<Result<Vec<_>>>()?;
+        return check_distinct(parts.iter().filter_map(Node::as_array).map(Array::address)).map(|()| parts);
     };
     let (before, after) = template
         .split_once("{i}")
@@ -56,6 +54,13 @@ fn parts(group: &Group, configuration: &Json) -> Result<Vec<Node>> {
     let beyond = group.names().unwrap_or_default().iter().filter_map(number).any(|i| i > parts.len());
     ensure!(!beyond && !parts.is_empty(), Format, "the part \"{before}{}{after}\" is missing", parts.len());
     Ok(parts)
+}
+
+/// With repeats, a few nested declarations could multiply into more parts than memory holds.
+fn check_distinct<T: Hash + Eq>(mut parts: impl Iterator<Item = T>) -> Result<()> {
+    let mut seen = foldhash::HashSet::default();
+    ensure!(parts.all(|part| seen.insert(part)), Format, "a declared concatenation cannot hold a part twice");
+    Ok(())
 }
 
 /// The `zarr.json` for the group in `folder` that declares `array`, whose parts must be arrays in that folder.
@@ -75,6 +80,7 @@ pub(super) fn document(array: &Array, folder: &Path, overwrite: bool) -> Result<
         Some(path.strip_prefix(&real_folder).ok()?.to_str().filter(|name| !name.is_empty())?.to_owned())
     };
     let names = joined.parts()?.iter().map(name).collect::<Option<Vec<_>>>().ok_or_else(refusal)?;
+    check_distinct(names.iter())?;
     let mut document = match std::fs::read(folder.join("zarr.json")) {
         Ok(bytes) => Json::parse(&bytes)?,
         Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => {

@@ -7,7 +7,9 @@ use crate::error::{Result, bail, ensure};
 use crate::grid::{Grid, Units};
 use crate::json::{Json, object};
 use crate::manifest::Manifest;
-use crate::meta::{Attr, Attrs, Chain, DataType, Meta, Number, Packing, Serializer, from_base64, to_base64};
+use crate::meta::{
+    Attr, Attrs, Chain, DataType, Meta, Number, Packing, Serializer, from_base64, is_phony, to_base64,
+};
 use crate::source::{self, Options, Source};
 
 /// The members of a v3 array's metadata that we understand. The last seven are our own.
@@ -67,8 +69,8 @@ impl ArrayDocument {
         let chain = Chain::from_v2(document, &mut dtype, packing.clone(), shape.len())?;
         let mut meta = parse_meta(document, dtype, &packing, shape.len())?;
         // kerchunk gives plain HDF5 a fill of zero that marks nothing.
-        let is_plain_hdf5 = !shape.is_empty()
-            && meta.dims.iter().all(|dim| dim.as_ref().is_some_and(|dim| dim.starts_with("phony_dim_")));
+        let is_plain_hdf5 =
+            !shape.is_empty() && meta.dims.iter().all(|dim| dim.as_deref().is_some_and(is_phony));
         meta.fill_is_marker =
             !(document.get("fill_value").is_null() || is_plain_hdf5 && meta.fill == meta.dtype.zero());
         if let Some(marker) = meta.marker().filter(|_| meta.attrs.get("_FillValue").is_some()) {
@@ -205,7 +207,9 @@ pub(crate) fn standard_v3(meta: &Meta, grid: &Grid, codecs: Json) -> Json {
         }
         Some((_, Some(numbers))) if meta.dtype.is_integer() && numbers.len() == 1 => {
             attrs.remove("_FillValue");
-            numbers[0].to_int().into_iter().for_each(|marker| attrs.insert("_FillValue", Json::Int(marker)));
+            if let Some(marker) = numbers[0].to_int() {
+                attrs.insert("_FillValue", Json::Int(marker));
+            }
         }
         _ => {}
     }

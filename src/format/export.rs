@@ -8,8 +8,7 @@ use crate::array::{Array, Chunked, Group, Node};
 use crate::error::{Error, Result, ensure, error};
 use crate::json::{Json, Object, object};
 use crate::manifest::Manifest;
-use crate::meta::{Attrs, Chain, DataType, Filter, Meta, Packing, Serializer, Step};
-use crate::select::Selection;
+use crate::meta::{Attrs, Chain, DataType, Filter, Meta, Packing, Serializer, Step, is_phony};
 use crate::source::Stamp;
 
 /// Codecs that we lack, and that take the place of `vlen-utf8` in a v2 array of objects.
@@ -184,8 +183,8 @@ fn fill_and_marker(meta: &Meta, has_missing_chunks: bool) -> Option<(Option<Byte
     let written = match element("_FillValue") {
         Some(marker) if !has_missing_chunks || marker == fill || (is_nan(&marker) && is_nan(fill)) => {
             // VirtualiZarr sees only the attribute, and we too need it for a zero on kerchunk's unnamed dimensions.
-            let is_phony = meta.dims.iter().flatten().any(|dim| dim.starts_with("phony_dim_"));
-            if is_nan(&marker) || (meta.attrs.get("_FillValue").is_none() && !is_phony) {
+            let is_plain_hdf5 = meta.dims.iter().flatten().any(|dim| is_phony(dim));
+            if is_nan(&marker) || (meta.attrs.get("_FillValue").is_none() && !is_plain_hdf5) {
                 attrs.remove("_FillValue");
             }
             Some(marker)
@@ -207,10 +206,9 @@ impl Manifest {
         let mut sources = IndexMap::<String, (Option<String>, Option<Stamp>)>::new();
         self.for_each_page(|_, page| {
             page.sources().iter().try_for_each(|source| {
-                super::save::check_no_credential(source)?;
-                let (_, known) = sources
-                    .entry(source.location().into())
-                    .or_insert_with(|| (source.path().map(|path| path.to_string_lossy().into_owned()), None));
+                super::locations::check_no_credential(source)?;
+                let (_, known) =
+                    sources.entry(source.location().into()).or_insert_with(|| (source.path_text(), None));
                 let stamp = source.stamp().filter(|_| source.access().options.verify);
                 let agrees = stamp.is_none_or(|stamp| known.get_or_insert_with(|| stamp.clone()) == stamp);
                 ensure!(agrees, Stale, "{source} changed between two scans of it; scan it again");
@@ -225,19 +223,6 @@ impl Manifest {
 }
 
 impl Array {
-    /// The same values, read now and held as one inline chunk.
-    ///
-    /// # Errors
-    /// As for [`Array::read_into`].
-    pub fn loaded(&self) -> Result<Array> {
-        let all = Selection::all(self.shape())?;
-        let values = match self.dtype().size() {
-            Some(_) => self.read_bytes(&all)?,
-            None => crate::codec::encode_strings(self.read_strings(&[&all], None)?[0].iter()),
-        };
-        Array::from_values(self.shape(), self.meta().clone(), Some(values.into()), self.label().derived())
-    }
-
     /// Standard Zarr v3 metadata for the stored chunks, to go with the manifest into other tools.
     ///
     /// # Errors
@@ -275,9 +260,9 @@ impl Array {
             .any(|level| matches!(level.serializer, Serializer::Elements(Packing::Fields { .. })));
         if is_big_endian_record(&chain.serializer, self.dtype()) {
             let serializer = codecs.iter_mut().find(|codec| codec.get("name").as_str() == Some("bytes"));
-            serializer
-                .into_iter()
-                .for_each(|codec| codec.set("configuration", object! { "endian" => "big" }));
+            if let Some(codec) = serializer {
+                codec.set("configuration", object! { "endian" => "big" });
+            }
             repacked = false;
         }
         if repacked || self.dtype().has_shaped_field() {
@@ -296,12 +281,5 @@ fn is_big_endian_record(serializer: &Serializer, dtype: &DataType) -> bool {
             Ok(Packing::Fields { size: big_size, moves: big_moves, .. }),
         ) => (size, moves) == (&big_size, &big_moves),
         _ => false,
-    }
-}
-
-impl DataType {
-    /// Whether a record has a field that is itself an array, which Zarr v3 cannot describe.
-    pub(crate) fn has_shaped_field(&self) -> bool {
-        matches!(self, Self::Record(fields) if fields.iter().any(|field| !field.shape.is_empty() || field.dtype.has_shaped_field()))
     }
 }

@@ -6,6 +6,7 @@ mod document;
 mod export;
 mod index;
 mod kerchunk;
+mod locations;
 #[cfg(feature = "parquet")]
 mod parquet;
 mod save;
@@ -28,33 +29,24 @@ const HEAD_BYTES: u64 = 256 << 10;
 ///
 /// The format is recognised by content. No source is touched until something is read from it.
 ///
+/// ```no_run
+/// use zarrweave::{Options, index, open};
+///
+/// let root = open("year.zw", &Options::default().allowing("s3://bucket/run/"))?.into_group()?;
+/// let series = root.array("surface/temp")?.read::<f32>(&index![.., 4, 10])?;
+/// # Ok::<(), zarrweave::Error>(())
+/// ```
+///
 /// # Errors
 /// `NotFound` if nothing is there, `Format` if it is invalid, and `Source` if it cannot be read.
 pub fn open(location: &str, options: &Options) -> Result<Node> {
     let source = Source::named(location, options)?;
     let is_folder = source.path().map(|path| path.is_dir());
     let path = source.to_string();
-    let looks_like_folder = ["/", ".zarr", ".parq", ".parquet"]
-        .iter()
-        .any(|end| path.split('?').next().is_some_and(|path| path.ends_with(end)));
     let opened = match is_folder {
         Some(true) => zarr::open(&source),
         Some(false) => open_file(&source),
-        None => {
-            let mut ways: [fn(&Arc<Source>) -> _; 2] = [open_file, zarr::open];
-            ways.rotate_left(usize::from(looks_like_folder));
-            // A server may refuse, or answer with a page, where the other reading of the location works.
-            match ways[0](&source) {
-                Ok(None) => ways[1](&source).or(Ok(None)),
-                Err(error)
-                    if !looks_like_folder
-                        && !path.rsplit('/').next().is_some_and(|name| name.contains('.')) =>
-                {
-                    ways[1](&source).ok().flatten().map(Some).ok_or(error)
-                }
-                opened => opened,
-            }
-        }
+        None => open_remote(&source),
     };
     match opened
         .map_err(|error| if error.to_string().starts_with(&path) { error } else { error.at(&path) })?
@@ -75,6 +67,23 @@ pub fn open_references(json: &[u8], options: &Options) -> Result<Node> {
     let label =
         Label { origin: Origin { threads: options.threads, ..Origin::default() }.into(), ..Label::default() };
     kerchunk::read(json, &Access::in_memory(options)?, label)
+}
+
+/// A server does not tell files from folders, so the name decides which to try first.
+fn open_remote(source: &Arc<Source>) -> Result<Option<Node>> {
+    let shown = source.to_string();
+    let name = shown.split('?').next().and_then(|path| path.rsplit('/').next()).unwrap_or_default();
+    if name.is_empty() || [".zarr", ".parq", ".parquet"].iter().any(|ending| name.ends_with(ending)) {
+        return Ok(zarr::open(source)?.or_else(|| open_file(source).ok().flatten()));
+    }
+    match open_file(source) {
+        Ok(None) => {
+            zarr::open(source).or_else(|error| if error.is_forbidden { Ok(None) } else { Err(error) })
+        }
+        // For a folder, a server may refuse or answer with a page.
+        Err(error) if !name.contains('.') => zarr::open(source).ok().flatten().map(Some).ok_or(error),
+        opened => opened,
+    }
 }
 
 fn open_file(source: &Arc<Source>) -> Result<Option<Node>> {
@@ -111,9 +120,11 @@ fn open_file(source: &Arc<Source>) -> Result<Option<Node>> {
 
 /// The label of what `source` holds. `stamp` is that of the file that describes it.
 fn root_label(source: &Source, stamp: &Stamp, covers_members: bool) -> Label {
+    // A query may choose what a server sends, and messages and tokens leave the location's out.
+    let query = source.location().split_once('?').filter(|_| !source::holds_credential(source.location()));
     let identity = Some(Identity {
         location: source.location().into(),
-        version: stamp.to_json().to_string(),
+        version: format!("{}{}", stamp.to_json(), query.map_or("", |(_, query)| query)),
         covers_members,
     });
     Label {

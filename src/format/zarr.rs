@@ -22,15 +22,15 @@ pub(super) fn open(folder: &Arc<Source>) -> Result<Option<Node>> {
     // Some servers refuse an absent file instead of saying that it is absent, so a refusal counts only if nothing is found.
     let mut refusal = None;
     for file in ["zarr.json", ".zmetadata", ".zarray", ".zgroup"] {
-        let found = read_json(folder, file).or_else(|error| {
-            if error.to_string().ends_with("403 Forbidden") {
-                refusal.get_or_insert(error)
-            } else {
-                return Err(error);
-            };
-            Ok(None)
-        });
-        let Some((document, stamp)) = found? else { continue };
+        let (document, stamp) = match read_json(folder, file) {
+            Ok(Some(found)) => found,
+            Ok(None) => continue,
+            Err(error) if error.is_forbidden => {
+                refusal.get_or_insert(error);
+                continue;
+            }
+            Err(error) => return Err(error),
+        };
         let label = root_label(
             folder,
             &stamp,
@@ -97,7 +97,9 @@ impl Subfolders {
     fn implied(&self, name: &str) -> Result<Option<Node>> {
         limits::check_nesting(self.depth)?;
         let (folder, label) = (self.folder.child(name), self.label.child(name));
-        let can_list = !name.starts_with('.') && folder.list().is_ok();
+        // Links could lead round in circles, and nothing marks this folder as part of the hierarchy.
+        let is_link = folder.path().is_some_and(|path| path.is_symlink());
+        let can_list = !name.starts_with('.') && !is_link && folder.list().is_ok();
         let members = Subfolders { folder, is_v3: self.is_v3, label: label.clone(), depth: self.depth + 1 };
         Ok((can_list && !members.names()?.is_empty())
             .then(|| Group::lazy(members, Attrs::default(), label).into()))

@@ -66,7 +66,10 @@ impl Grid {
                     Format,
                     "a rectilinear grid must be \"inline\""
                 );
-                Self::from_axis_json(shape, configuration.list("chunk_shapes")?)
+                let axes = configuration.list("chunk_shapes")?;
+                let is_standard = axes.iter().all(|axis| axis.as_object().is_none());
+                ensure!(is_standard, Format, "\"chunk_shapes\" must hold lengths or lists");
+                Self::from_axis_json(shape, axes)
             }
             "zarrs.regular_bounded" | "regular_bounded" => {
                 let sizes = configuration.counts("chunk_shape")?.into_iter();

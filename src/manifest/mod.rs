@@ -42,7 +42,7 @@ impl Reference {
     ///
     /// # Errors
     /// `Format` if the range ends at or beyond 2^63.
-    pub fn to_range(source: Arc<Source>, offset: u64, length: u64) -> Result<Self> {
+    pub fn in_file(source: Arc<Source>, offset: u64, length: u64) -> Result<Self> {
         Ok(Self::Virtual { source, range: Some(checked_range(offset, length)?) })
     }
 
@@ -61,7 +61,7 @@ impl Reference {
         let size = source
             .stamp_now()
             .and_then(|stamp| stamp.and_then(|stamp| stamp.size).ok_or_else(crate::source::absent));
-        Self::to_range(source.clone(), 0, size.map_err(|error| error.at(source))?)
+        Self::in_file(source.clone(), 0, size.map_err(|error| error.at(source))?)
     }
 
     /// Where the chunk is, to follow its name in a message.
@@ -145,6 +145,15 @@ pub struct Counts {
 
 impl Manifest {
     /// A manifest of the listed chunks; the others are missing. A later entry replaces an earlier one.
+    ///
+    /// ```
+    /// use zarrweave::{Manifest, Reference};
+    ///
+    /// let manifest = Manifest::new(&[2, 3], [([1, 2], Reference::Inline(vec![7].into()))])?;
+    /// assert_eq!(manifest.get(&[0, 0])?, Reference::Missing);
+    /// assert_eq!(manifest.counts()?.inline_bytes, 1);
+    /// # Ok::<(), zarrweave::Error>(())
+    /// ```
     ///
     /// # Errors
     /// `Format` for coordinates outside the grid.

@@ -68,6 +68,12 @@ impl Field {
 }
 
 impl DataType {
+    /// Whether a record has a field that is itself an array, which Zarr v3 cannot describe.
+    pub(crate) fn has_shaped_field(&self) -> bool {
+        let Self::Record(fields) = self else { return false };
+        fields.iter().any(|field| !field.shape.is_empty() || field.dtype.has_shaped_field())
+    }
+
     /// Bytes per element; `None` for strings and bytes of any length.
     pub fn size(&self) -> Option<usize> {
         use DataType::*;

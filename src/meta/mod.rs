@@ -62,3 +62,8 @@ impl Meta {
         self.dims.iter().position(|name| name.as_deref() == Some(dim))
     }
 }
+
+/// Whether `dim` is a name made up for an axis of plain HDF5. Those are numbered file by file, and mean nothing.
+pub(crate) fn is_phony(dim: &str) -> bool {
+    dim.starts_with("phony_dim_")
+}

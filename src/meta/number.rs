@@ -116,7 +116,10 @@ pub(crate) trait Numeric: bytemuck::Pod + PartialEq {
 }
 
 macro_rules! numeric {
-    ($($t:ty),*; $is_float:literal, $number:expr, $plus:expr, $to_f64:expr, $from_f64:expr, $to_bits:expr, $from_bits:expr) => {$(
+    (
+        $($t:ty),*; is_float: $is_float:literal, to_number: $number:expr, plus: $plus:expr,
+        to_f64: $to_f64:expr, from_f64: $from_f64:expr, to_bits64: $to_bits:expr, from_bits64: $from_bits:expr
+    ) => {$(
         #[allow(clippy::unnecessary_cast, clippy::useless_conversion, clippy::redundant_closure_call)]
         impl Numeric for $t {
             const IS_FLOAT: bool = $is_float;
@@ -136,12 +139,16 @@ macro_rules! numeric {
     )*};
 }
 
-numeric!(i8, i16, i32, i64, u8, u16, u32, u64; false, |n: Self| Number::Int(n.into()), Self::wrapping_add,
-    |n| n as f64, |x| x as Self, |n| n as i64, |bits| bits as Self);
-numeric!(f32, f64; true, |x: Self| Number::Float(x.into()), |a, b| a + b,
-    |x| x as f64, |x| x as Self, |x| x as i64, |bits| bits as Self);
-numeric!(f16; true, |x: Self| Number::Float(x.into()), |a, b| a + b,
-    f16::to_f64, f16::from_f64, |x: Self| x.to_f64() as i64, |bits| f16::from_f64(bits as f64));
+numeric!(i8, i16, i32, i64, u8, u16, u32, u64;
+    is_float: false, to_number: |n: Self| Number::Int(n.into()), plus: Self::wrapping_add,
+    to_f64: |n| n as f64, from_f64: |x| x as Self, to_bits64: |n| n as i64, from_bits64: |bits| bits as Self);
+numeric!(f32, f64;
+    is_float: true, to_number: |x: Self| Number::Float(x.into()), plus: |a, b| a + b,
+    to_f64: |x| x as f64, from_f64: |x| x as Self, to_bits64: |x| x as i64, from_bits64: |bits| bits as Self);
+numeric!(f16;
+    is_float: true, to_number: |x: Self| Number::Float(x.into()), plus: |a, b| a + b,
+    to_f64: f16::to_f64, from_f64: f16::from_f64,
+    to_bits64: |x: Self| x.to_f64() as i64, from_bits64: |bits| f16::from_f64(bits as f64));
 
 /// Evaluates `$body` with `$T` as the primitive behind `$dtype`, or `$otherwise` if there is none.
 macro_rules! with_numeric {
@@ -207,7 +214,8 @@ impl DataType {
     /// The element for `number`. Floats round to the type's precision; an integer type must hold it exactly.
     pub(crate) fn element(&self, number: Number) -> Option<Vec<u8>> {
         with_numeric!(self, T => {
-            let value = if T::IS_FLOAT { T::from_f64(number.to_f64()) } else { T::from_bits64(number.to_int()? as i64) };
+            let value =
+                if T::IS_FLOAT { T::from_f64(number.to_f64()) } else { T::from_bits64(number.to_int()? as i64) };
             (T::IS_FLOAT || value.to_number() == number).then(|| bytemuck::bytes_of(&value).to_vec())
         }, None)
     }

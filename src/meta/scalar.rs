@@ -24,6 +24,9 @@ impl DataType {
 
     /// Reads a `fill_value`. A record given in base64 is packed as `packing` says.
     pub(crate) fn parse_fill(&self, value: &Json, packing: &Packing) -> Result<Bytes> {
+        if let Some(size) = self.size().filter(|&size| size > 1 << 16) {
+            crate::limits::check_room(2 * size as u64)?;
+        }
         let fill =
             if value.is_null() { Some(self.zero()) } else { self.fill(value, packing).map(Bytes::from) };
         fill.ok_or_else(|| error!(Format, "the fill value {} does not fit the type {self}", value.excerpt()))

@@ -24,6 +24,7 @@ pub use typed::Element;
 pub(crate) use work::with_decoder;
 
 use crate::array::Array;
+use crate::codec;
 use crate::error::{Result, ensure, error};
 use crate::limits;
 use crate::select::{Plan, Selection};
@@ -121,6 +122,23 @@ impl Array {
         let mut values = limits::zeroed(limits::product([selection.len(), self.element_size()? as u64])?)?;
         self.read_into(selection, &mut values, None)?;
         Ok(values)
+    }
+
+    /// Reads a selection of any type as the bytes of one plain chunk, in which strings come with their lengths.
+    pub(crate) fn read_encoded(&self, selection: &Selection) -> Result<Vec<u8>> {
+        match self.dtype().size() {
+            Some(_) => self.read_bytes(selection),
+            None => Ok(codec::encode_strings(self.read_strings(&[selection], None)?[0].iter())),
+        }
+    }
+
+    /// The same values, read now and held as one inline chunk.
+    ///
+    /// # Errors
+    /// As for [`Array::read_into`].
+    pub fn loaded(&self) -> Result<Array> {
+        let values = self.read_encoded(&Selection::all(self.shape())?)?;
+        Array::from_values(self.shape(), self.meta().clone(), Some(values.into()), self.label().derived())
     }
 
     fn element_size(&self) -> Result<usize> {

@@ -57,7 +57,9 @@ pub(super) struct Worker<'a> {
 
 impl Drop for Worker<'_> {
     fn drop(&mut self) {
-        self.scratch.take().into_iter().for_each(return_scratch);
+        if let Some(scratch) = self.scratch.take() {
+            return_scratch(scratch);
+        }
     }
 }
 

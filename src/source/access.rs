@@ -84,7 +84,7 @@ impl Access {
         matches!(self.reach, Reach::Named)
     }
 
-    /// A copy that says the same about every location and holds no secret.
+    /// A copy that says the same about every location, without the settings given to `allow`.
     pub(crate) fn without_credentials(&self) -> Self {
         let allow = self.options.allow.keys().map(|prefix| (prefix.clone(), Endpoint::default())).collect();
         let options = Options { allow, ..self.options.clone() };
@@ -110,13 +110,13 @@ impl Access {
         Source::new(location, stamp, self.clone())
     }
 
-    /// The settings that the caller gave for the longest prefix of `address`, and that prefix's length.
+    /// The settings that the caller gave for the longest prefix of `address`, and that prefix.
     #[cfg(feature = "remote")]
-    pub(super) fn endpoint(&self, address: &Address) -> Option<(&Endpoint, usize)> {
+    pub(super) fn endpoint(&self, address: &Address) -> Option<(&Endpoint, String)> {
         let location = address.comparable();
         let configured = self.options.allow.iter().filter(|(_, endpoint)| **endpoint != Endpoint::default());
         let (rest, endpoint) = longest_match(configured, &location).filter(|_| !climbs(&location))?;
-        Some((endpoint, location.len() - rest.len()))
+        Some((endpoint, location[..location.len() - rest.len()].into()))
     }
 
     /// Gives back `address` if the rule lets it be read.

@@ -94,12 +94,10 @@ pub(crate) fn redact(location: &str) -> Cow<'_, str> {
 /// Whether the location itself would let its reader in, as a presigned URL does.
 pub(crate) fn holds_credential(location: &str) -> bool {
     let is_secret = |name: &str| SECRET_NAMES.iter().any(|secret| name.to_lowercase().contains(secret));
-    let is_suspect = scheme(location).is_some_and(|scheme| scheme != "file") && location.contains(['?', '@']);
-    is_suspect
-        && Url::parse(location).is_ok_and(|url| {
-            let has_user = url.password().is_some() || (is_web(location) && !url.username().is_empty());
-            has_user || url.query_pairs().any(|(name, _)| is_secret(&name))
-        })
+    let (path, query) = location.split_once('?').unwrap_or((location, ""));
+    scheme(location).is_some_and(|scheme| scheme != "file")
+        && (redact(path) != path
+            || url::form_urlencoded::parse(query.as_bytes()).any(|(name, _)| is_secret(&name)))
 }
 
 /// `path` below `folder`. A query stays, since a signature for a folder covers what is in it.

@@ -130,6 +130,15 @@ impl Source {
         if let Ok(Address::Local(path)) = Address::parse(&self.location) { Some(path) } else { None }
     }
 
+    pub(crate) fn path_text(&self) -> Option<String> {
+        self.path().map(|path| path.to_string_lossy().into_owned())
+    }
+
+    /// Fails unless its own permission reaches it.
+    pub(crate) fn check_permitted(&self) -> Result<()> {
+        self.access.admit(Address::parse(&self.location)?).map(drop)
+    }
+
     /// Whether the access rules let this source be read.
     pub(crate) fn is_permitted_by(&self, access: &Access) -> bool {
         Address::parse(&self.location).and_then(|address| access.admit(address)).is_ok()

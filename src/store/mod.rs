@@ -74,7 +74,9 @@ impl Store {
     fn value(&self, key: &str) -> Result<Option<Value>> {
         Ok(match self.descend(key)? {
             (Node::Group(group), _, METADATA) => {
-                let document = object! { "zarr_format" => 3, "node_type" => "group", "attributes" => group.attrs().values() };
+                let attributes = group.attrs().values();
+                let document =
+                    object! { "zarr_format" => 3, "node_type" => "group", "attributes" => attributes };
                 Some(Value::Document(document.to_string().into()))
             }
             (Node::Group(_), ..) => None,

@@ -79,6 +79,7 @@ fn computed_shape(array: &Array) -> Result<Coords> {
         .filter(|part| !part.by_element)
         .map(|part| bytes(&part.chunks.axes().iter().map(largest).collect::<Coords>()));
     let most = stored.max().unwrap_or(0).saturating_mul(8).max(COMPUTED_BYTES);
+    // The least m with ((m + 1) / m)^n <= 2: m stored chunks along each of n ragged axes straddle m + 1.
     let factor = (1.0 / (2f64.powf(1.0 / ragged.len().max(1) as f64) - 1.0)).ceil() as u64;
     ragged.iter().for_each(|&n| shape[n] = shape[n].saturating_mul(factor).min(array.shape()[n]));
     while let Some(len) = (bytes(&shape) > most).then(|| shape.iter_mut().find(|len| **len > 1)).flatten() {

@@ -101,10 +101,13 @@ impl Windows {
         windows.sort_by_key(|(range, _)| range.start);
         let mut fetches = Vec::<(Range<u64>, Coords)>::new();
         for (range, n) in windows {
-            if !fetches.last_mut().is_some_and(|(merged, _)| cost.merge(merged, &range)) {
-                fetches.push((range, Coords::new()));
+            if let Some((merged, members)) = fetches.last_mut()
+                && cost.merge(merged, &range)
+            {
+                members.push(n);
+            } else {
+                fetches.push((range, smallvec::smallvec![n]));
             }
-            fetches.last_mut().into_iter().for_each(|(_, members)| members.push(n));
         }
         Ok(fetches)
     }

@@ -331,3 +331,12 @@ def test_a_pickle_carries_credentials_to_workers_and_a_token_does_not_depend_on_
     assert first.__dask_tokenize__() == second.__dask_tokenize__()
     assert pickle.loads(pickle.dumps(second))[0] == 7
     assert web.log[0].asked["Authorization"] == "Bearer b"
+
+
+def test_check_judges_each_permission_that_a_file_was_joined_with():
+    Path("refs").mkdir()
+    Path("data.bin").write_bytes(b"x")
+    metadata = {"shape": [1], "chunks": [1], "dtype": "|u1"}
+    Path("refs/a.json").write_text(json.dumps({".zarray": metadata, "0": ["../data.bin", 0, 1]}))
+    report = zw.concat([zw.open("refs/a.json", allow="."), zw.open("refs/a.json")]).check()
+    assert (report.sources, len(report.problems)) == (1, 1)

@@ -219,8 +219,8 @@ def test_parts_declared_by_a_template():
         zw.open("all.zarr")
 
 
-@pytest.mark.parametrize("name", ["absent", "..", "", "../all.zarr/a"])
-def test_a_declared_part_must_be_in_the_group(name):
+@pytest.mark.parametrize("name", ["absent", "..", "", "../all.zarr/a", "a", "/a/"])
+def test_a_declared_part_must_be_in_the_group_and_listed_once(name):
     zarr_parts(["a", "b"])
     declare({"axis": 0, "arrays": ["a", name]})
     with pytest.raises(zw.FormatError):
@@ -269,3 +269,14 @@ def test_a_write_goes_to_its_own_folder_and_takes_what_numpy_takes():
             floats[0] = value
     assert (floats[:].tolist(), zw.open("q")[:].tolist()) == ([np.float32(0.1), np.inf], [0, 0])
     assert times[0] == np.datetime64("2000-01-02")
+
+
+def test_a_write_obeys_the_access_rule():
+    zarr.create_array("mine.zarr", data=np.arange(3))
+    Path("theirs").mkdir()
+    zw.open("mine.zarr").save("theirs/a.zw")
+    with pytest.raises(zw.AccessError):
+        zw.open("theirs/a.zw", mode="r+")[:] = 9
+    assert zw.open("mine.zarr")[:].tolist() == [0, 1, 2]
+    zw.open("theirs/a.zw", mode="r+", allow="mine.zarr")[:] = 9
+    assert zw.open("mine.zarr")[:].tolist() == [9, 9, 9]

@@ -125,7 +125,7 @@ def test_a_gen_of_a_billion_is_refused():
 def test_bare_nan_is_a_float_and_the_letters_are_text():
     attrs = {"a": math.nan, "b": [-math.inf, math.inf], "c": "NaN, [NaN]"}
     for written in (attrs, json.dumps(attrs)):
-        got = opened({".zgroup": {"zarr_format": 2}, ".zattrs": written}).attrs
+        got = dict(opened({".zgroup": {"zarr_format": 2}, ".zattrs": written}).attrs)
         assert math.isnan(got.pop("a"))
         assert got == {"b": [-math.inf, math.inf], "c": "NaN, [NaN]"}
 
@@ -259,3 +259,12 @@ def test_every_truncation_is_an_error():
 def test_a_newer_version_is_refused():
     with pytest.raises(zw.FormatError, match="version 2"):
         opened({"version": 2, "refs": {".zarray": zarray()}})
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_utf16_as_powershell_saves_it(encoding):
+    metadata = {"shape": [2], "chunks": [2], "dtype": "|u1"}
+    text = json.dumps({".zarray": metadata, ".zattrs": {"units": "°C"}, "0": "AB"}, ensure_ascii=False)
+    Path("refs.json").write_bytes(f"\ufeff{text}".encode(encoding))
+    array = zw.open("refs.json")
+    assert (array[...].tolist(), array.attrs) == ([65, 66], {"units": "°C"})

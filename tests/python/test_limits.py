@@ -81,6 +81,10 @@ PAST_A_LIMIT = {
         "cannot allocate",
     ),
     "result beyond memory": ({".zarray": v2([2**33], [2**20])}, "allocate"),
+    "fill values beyond memory": (
+        {f"{n}/.zarray": v2([n], [1], f"|S{64 * MIB}") for n in range(100)},
+        "cannot allocate",
+    ),
     "codecs": ({".zarray": v2(filters=[{"id": "zlib"}] * 33)}, "codecs"),
     "shards": ({"zarr.json": v3(shards(9))}, "nest"),
     "groups": ({"g/" * 70 + ".zarray": v2()}, "nest"),
@@ -105,6 +109,13 @@ def test_past_a_limit(name):
     document, message = PAST_A_LIMIT[name]
     write(document)
     assert_refused(message)
+
+
+def test_metadata_cannot_ask_for_a_periodic_grid():
+    periodic = {"kind": "inline", "chunk_shapes": [{"repeat": [1, 2]}]}
+    grid = {"shape": [4 * 10**18], "chunk_grid": {"name": "rectilinear", "configuration": periodic}}
+    write({"zarr.json": v3(shards(1)) | grid})
+    assert_refused("lengths or lists", error="FormatError")
 
 
 def test_json_nesting():

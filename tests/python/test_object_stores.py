@@ -241,3 +241,19 @@ def test_a_failed_listing_shows_no_credential(scheme, settings, status, web):
     with pytest.raises(zw.SourceError, match=r"a\.zarr") as raised:
         list(root)
     assert SECRET not in str(raised.value)
+
+
+def test_prefixes_of_one_bucket_keep_their_own_settings(web):
+    allow = {}
+    for shift, name in enumerate(["aaa", "bbb"]):
+        os.makedirs(f"{name}-host/bucket/{name}")
+        (VALUES + shift).tofile(f"{name}-host/bucket/{name}/data.bin")
+        keys = {"access_key_id": name, "secret_access_key": SECRET}
+        allow[f"s3://bucket/{name}"] = {"endpoint": f"{web.url}/{name}-host"} | keys
+    metadata = {"shape": [2, 40, 60], "chunks": [1, 40, 60], "dtype": "<f4"}
+    refs = {f"{n}.0.0": [f"{prefix}/data.bin", 0, VALUES.nbytes] for n, prefix in enumerate(allow)}
+    first, second = zw.open({".zarray": metadata} | refs, allow=allow)[...]
+    assert_same(first, VALUES)
+    assert_same(second, VALUES + 1)
+    for exchange in web.log:
+        assert f"Credential={exchange.path.split('/')[-2]}/" in exchange.asked["Authorization"]

@@ -306,3 +306,16 @@ def test_plain_http_needs_no_certificates(web, monkeypatch):
     monkeypatch.delenv("SSL_CERT_DIR", raising=False)
     publish(np.arange(5))
     assert run_python('print(zw.open(sys.argv[1])["v"][4])', f"{web.url}/refs.json") == "4"
+
+
+def test_a_zarr_folder_that_cannot_be_opened_is_not_called_absent(web):
+    Path("dataset").mkdir()
+    Path("dataset/zarr.json").write_text('{"zarr_format": 3, "node_type": "array", "shape": "?"}')
+    with pytest.raises(zw.FormatError, match="shape"):
+        zw.open(f"{web.url}/dataset")
+
+
+def test_references_that_differ_only_in_their_query_have_different_tokens(web):
+    publish(np.arange(3))
+    first, again, second = (zw.open(f"{web.url}/refs.json?member={n}")["v"] for n in (1, 1, 2))
+    assert first.__dask_tokenize__() == again.__dask_tokenize__() != second.__dask_tokenize__()

@@ -92,7 +92,13 @@ def test_a_replaced_file_keeps_its_permissions():
 
 @each_format
 @pytest.mark.parametrize(
-    "url", ["http://me:hunter2@127.0.0.1/a", "http://127.0.0.1/a?X-Amz-Signature=hunter2"]
+    "url",
+    [
+        "http://me:hunter2@127.0.0.1/a",
+        "http://127.0.0.1/a?X-Amz-Signature=hunter2",
+        "simplecache::http://me:hunter2@127.0.0.1/a",
+        "zip://a::http://me:hunter2@127.0.0.1/a.zip",
+    ],
 )
 def test_a_location_with_a_credential_is_refused(name, url):
     with pytest.raises(zw.AccessError, match="credential") as raised:

@@ -175,3 +175,11 @@ def test_what_is_not_there():
         zw.open("absent.zarr")
     with pytest.raises(zw.FormatError, match="without Zarr metadata"):
         zw.open(".")
+
+
+def test_links_in_a_circle_are_not_groups():
+    zarr.create_group("a.zarr").create_array("v", data=np.arange(3))
+    Path("a.zarr/circle").mkdir()
+    for name in "ab":
+        Path("a.zarr/circle", name).symlink_to(".")
+    assert zw.open("a.zarr").keys() == ["v"]

@@ -54,8 +54,6 @@ def write(array: Array, selection: Selection, value: Any) -> None:
     for n, (_, inside, out, _) in enumerate(split_pieces(plan, selection.shape)):
         part = Array._wrap(own("node", lib.zw_plan_part, plan, n))
         folder = part._description["folder"]
-        if "://" in folder.removeprefix("file://"):
-            raise ValueError(f"cannot write to array {part.name!r}: only local Zarr arrays are written")
         target = zarr.open_array(Path(folder.removeprefix("file://")), mode="r+")
         writes.append((target, inside, _exactly(np.asarray(values[out]), part)))
     for target, inside, piece in writes:

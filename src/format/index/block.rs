@@ -5,9 +5,8 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use crate::error::{Error, Result, ensure, error};
+use crate::error::{Error, Result, ensure, error, write_failed};
 use crate::format::HEAD_BYTES;
-use crate::format::save::write_failed;
 use crate::json::Json;
 use crate::limits;
 use crate::process::Memo;

@@ -62,7 +62,9 @@ impl Columns {
     fn push(&mut self, cell: u64, reference: Reference) {
         put(&mut self.skips, cell - self.next_cell);
         (self.next_cell, self.count) = (cell + 1, self.count + 1);
-        reference.length().into_iter().for_each(|length| put(&mut self.lengths, length));
+        if let Some(length) = reference.length() {
+            put(&mut self.lengths, length);
+        }
         match reference {
             Reference::Virtual { source, range } => {
                 let number = self.sources.insert_full(Arc::as_ptr(&source) as usize, source).0 as u64;
@@ -92,7 +94,7 @@ impl Columns {
     }
 }
 
-type Describe<'a> = dyn FnMut(&Arc<Source>) -> Result<Json> + 'a;
+pub(super) type Describe<'a> = dyn FnMut(&Arc<Source>) -> Result<Json> + 'a;
 
 /// Writes the manifest's blocks, and gives the description that leads to them.
 pub(super) fn write(manifest: &Manifest, blocks: &mut BlockWriter, describe: &mut Describe) -> Result<Json> {

@@ -4,7 +4,9 @@ use std::sync::{Arc, Mutex};
 
 use super::block::{Pointer, Storage, damaged};
 use super::{PARTS_PER_BLOCK, pages};
-use crate::array::{Array, Chunks, Concat, ConcatIndex, Folder, Group, Label, Layout, Members, Node, Origin, WeakArray};
+use crate::array::{
+    Array, Chunks, Concat, ConcatIndex, Folder, Group, Label, Layout, Members, Node, Origin, WeakArray,
+};
 use crate::error::{Result, ensure};
 use crate::format::document::parse_v3_meta;
 use crate::format::{ArrayDocument, as_format};
@@ -115,7 +117,8 @@ impl Index {
         let Some(members) = document.get("members").as_object() else {
             return self.array(document, (block.offset, 0), label, 0).map(Node::Array);
         };
-        let members = Stored { index: self.clone(), block, pointers: members.clone(), label: label.clone(), depth };
+        let members =
+            Stored { index: self.clone(), block, pointers: members.clone(), label: label.clone(), depth };
         Ok(Group::lazy(members, Attrs::from_document(document)?, label).into())
     }
 
@@ -238,7 +241,8 @@ impl Members for Stored {
     fn open(&self, name: &str) -> Result<Option<Node>> {
         let Some((number, _, pointer)) = self.pointers.get_full(name) else { return Ok(None) };
         let load = || {
-            let block = self.index.claim(Pointer::from_json(pointer)?, (self.block.offset, 0), number as u64)?;
+            let block =
+                self.index.claim(Pointer::from_json(pointer)?, (self.block.offset, 0), number as u64)?;
             let document = self.index.storage.document(block)?;
             let label = self.index.label(&document, self.label.child(name).name);
             self.index.node(&document, block, label, self.depth + 1)

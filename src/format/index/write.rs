@@ -5,12 +5,13 @@ use std::sync::Arc;
 
 use indexmap::IndexSet;
 
+use super::PARTS_PER_BLOCK;
 use super::block::BlockWriter;
-use super::{PARTS_PER_BLOCK, pages};
+use super::pages::{self, Describe};
 use crate::array::{Array, Chunks, Layout, Node};
 use crate::error::{Result, error};
 use crate::format::document::describe;
-use crate::format::save::Locations;
+use crate::format::locations::Locations;
 use crate::json::{Json, Object, object};
 use crate::manifest::Manifest;
 use crate::select::{Factor, Picks};
@@ -18,13 +19,7 @@ use crate::source::{Access, Source};
 
 pub(crate) fn write(node: &Node, locations: &mut Locations, out: &mut (impl Write + Seek)) -> Result<()> {
     let mut describe = |source: &Arc<Source>| Ok(describe_source(source, &locations.written(source)?));
-    let mut writer = Writer {
-        blocks: BlockWriter::new(out)?,
-        describe: &mut describe,
-        manifests: Default::default(),
-        bases: Default::default(),
-        with_labels: false,
-    };
+    let mut writer = Writer::new(BlockWriter::new(out)?, &mut describe, false);
     let root = writer.node(node)?;
     let root = writer.blocks.document(&root)?;
     writer.blocks.finish(root)
@@ -32,7 +27,9 @@ pub(crate) fn write(node: &Node, locations: &mut Locations, out: &mut (impl Writ
 
 fn describe_source(source: &Source, location: &str) -> Json {
     let mut description = object! { "location" => location };
-    source.stamp().into_iter().for_each(|stamp| description.set("stamp", stamp.to_json()));
+    if let Some(stamp) = source.stamp() {
+        description.set("stamp", stamp.to_json());
+    }
     description
 }
 
@@ -63,13 +60,7 @@ impl Node {
             Ok(description)
         };
         let mut out = Cursor::new(Vec::new());
-        let mut writer = Writer {
-            blocks: BlockWriter::new(&mut out)?,
-            describe: &mut describe,
-            manifests: Default::default(),
-            bases: Default::default(),
-            with_labels: true,
-        };
+        let mut writer = Writer::new(BlockWriter::new(&mut out)?, &mut describe, true);
         let (node, mut blocks) = (writer.node(self)?, writer.blocks);
         let root = blocks
             .document(&object! { "node" => node, "accesses" => accesses.into_iter().collect::<Json>() })?;
@@ -80,7 +71,7 @@ impl Node {
 
 struct Writer<'a, 'b> {
     blocks: BlockWriter<'a>,
-    describe: &'b mut dyn FnMut(&Arc<Source>) -> Result<Json>,
+    describe: &'b mut Describe<'b>,
     /// A manifest that several arrays share is written once.
     manifests: foldhash::HashMap<usize, (Manifest, Json)>,
     /// And so is the array that several views are cut from.
@@ -89,7 +80,11 @@ struct Writer<'a, 'b> {
     with_labels: bool,
 }
 
-impl Writer<'_, '_> {
+impl<'a, 'b> Writer<'a, 'b> {
+    fn new(blocks: BlockWriter<'a>, describe: &'b mut Describe<'b>, with_labels: bool) -> Self {
+        Self { blocks, describe, manifests: Default::default(), bases: Default::default(), with_labels }
+    }
+
     fn node(&mut self, node: &Node) -> Result<Json> {
         let group = match node {
             Node::Array(array) => return self.array(array),
@@ -152,7 +147,13 @@ impl Writer<'_, '_> {
                     blocks.push(self.blocks.document(&parts)?.to_json());
                 }
                 let lengths: Json = concat.index.lengths().collect();
-                document.set("concat", object! { "axis" => concat.index.axis(), "depth" => concat.depth, "lengths" => lengths, "parts" => blocks });
+                let description = object! {
+                    "axis" => concat.index.axis(),
+                    "depth" => concat.depth,
+                    "lengths" => lengths,
+                    "parts" => blocks,
+                };
+                document.set("concat", description);
             }
         }
         Ok(document)

@@ -3,9 +3,9 @@
 use std::io::Write;
 
 use crate::array::KeyEncoding;
-use crate::error::{Result, ensure};
+use crate::error::{Result, ensure, write_failed};
 use crate::format::export::Export;
-use crate::format::save::{Locations, write_failed};
+use crate::format::locations::Locations;
 use crate::json::Quoted;
 use crate::manifest::Reference;
 use crate::meta::to_base64;

@@ -14,9 +14,9 @@ use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::parser::parse_message_type;
 
 use super::partition_name;
-use crate::error::{Result, ensure, error};
+use crate::error::{Result, ensure, error, write_failed};
 use crate::format::export::Export;
-use crate::format::save::{Locations, write_failed};
+use crate::format::locations::Locations;
 use crate::json::{Object, object};
 use crate::manifest::{Manifest, Reference};
 use crate::source::Source;
@@ -38,7 +38,8 @@ pub(crate) fn write(export: &Export, locations: &mut Locations, folder: &Path) -
         write_array(manifest, record_size, locations, &folder.join(prefix))
             .map_err(|error| error.at(format_args!("array {:?}", prefix.trim_end_matches('/'))))?;
     }
-    let metadata = object! { "metadata" => export.documents.iter().cloned().collect::<Object>(), "record_size" => record_size };
+    let documents: Object = export.documents.iter().cloned().collect();
+    let metadata = object! { "metadata" => documents, "record_size" => record_size };
     write_durably(&folder.join(".zmetadata"), metadata.to_string().as_bytes())
 }
 
@@ -84,7 +85,9 @@ fn write_array(
                     None => Bytes::from(locations.written(&source)?.to_string()).into(),
                 };
                 let range = range.unwrap_or(0..0);
-                (rows.offsets[row], rows.sizes[row], rows.has_path[row]) = (range.start as i64, (range.end - range.start) as i64, 1);
+                rows.offsets[row] = range.start as i64;
+                rows.sizes[row] = (range.end - range.start) as i64;
+                rows.has_path[row] = 1;
                 rows.paths.push(last.insert((source, path)).1.clone());
             }
             Reference::Inline(bytes) => {

@@ -22,11 +22,11 @@ use crate::source::{Access, Address};
 /// Azure answers a request that names no version as it did in 2009, when ETags were spelled differently.
 const AZURE_VERSION: HeaderValue = HeaderValue::from_static("2023-11-03");
 
-/// The buckets used under one set of options, by provider, name and the length of the prefix whose settings apply.
+/// The buckets used under one set of options, by provider, name and the prefix whose settings apply.
 #[derive(Clone, Default)]
 pub(crate) struct Buckets(Arc<Memo<Key, Arc<Bucket>>>);
 
-type Key = (Provider, String, usize);
+type Key = (Provider, String, Option<String>);
 
 pub(super) struct Bucket {
     name: String,
@@ -55,9 +55,9 @@ impl Buckets {
         let Address::Object { provider, bucket, .. } = address else {
             unreachable!("only objects have buckets")
         };
-        let (given, prefix_len) =
-            access.endpoint(address).map(|(endpoint, len)| (&endpoint.settings, len)).unzip();
-        self.0.get_or_load((*provider, bucket.clone(), prefix_len.unwrap_or(0)), || {
+        let (given, prefix) =
+            access.endpoint(address).map(|(endpoint, prefix)| (&endpoint.settings, prefix)).unzip();
+        self.0.get_or_load((*provider, bucket.clone(), prefix), || {
             let settings = Settings::new(*provider, given.cloned().unwrap_or_default());
             let connect = match provider {
                 Provider::S3 => Bucket::s3,

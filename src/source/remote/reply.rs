@@ -88,6 +88,7 @@ pub(super) async fn read(
             let seconds = header(RETRY_AFTER).and_then(|seconds| seconds.parse().ok());
             return Err(Failure::Busy(refusal(), Duration::from_secs(seconds.unwrap_or(0))));
         }
+        (403, _) => return Err(refusal().forbidden().into()),
         _ => return Err(refusal().into()),
     };
     if let Some(encoding) = header(CONTENT_ENCODING).filter(|encoding| !["", "identity"].contains(encoding)) {
@@ -151,7 +152,13 @@ pub(super) async fn read(
             _ if end.is_some_and(|end| position > end) => {
                 return Err(error!(Source, "the reply is longer than its Content-Range").into());
             }
-            Want::Last(len) => drop(bytes.drain(..bytes.len().saturating_sub(len as usize))),
+            Want::Last(len) => {
+                // A body of no stated length might never end.
+                if end.is_none() {
+                    Want::All(limits::REFERENCE_FILE_BYTES).within(position)?;
+                }
+                bytes.drain(..bytes.len().saturating_sub(len as usize));
+            }
             Want::All(_) => _ = want.within(position)?,
             Want::Range(_) => {}
         }
