@@ -265,3 +265,15 @@ def test_a_closed_pipe_is_quiet():
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         process.stdout.close()
         assert (process.stderr.read(), process.wait()) == (b"", 141)
+
+
+@pytest.mark.parametrize(
+    "line", ["info a.json", "info a.json --json", "plan a.json /", "plan a.json / --json"]
+)
+def test_credentials_in_locations_are_not_printed(run, line):
+    metadata = {"shape": [1], "chunks": [1], "dtype": "|u1"}
+    url = "http://me:hunter2@127.0.0.1/a.nc?sig=hunter2"
+    Path("a.json").write_text(json.dumps({".zarray": metadata, "0": [url, 0, 1]}))
+    printed = run(line).out
+    assert "127.0.0.1/a.nc" in printed
+    assert "hunter2" not in printed

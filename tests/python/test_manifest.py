@@ -232,3 +232,10 @@ def test_operations_that_do_not_fit_are_errors():
         Manifest({}, (2**40, 2**40))
     with pytest.raises(zw.FormatError, match="grid"):
         zw.Array.from_manifest(manifest, {"shape": [2, 4], "chunks": [1, 1], "dtype": "|u1"})
+
+
+@pytest.mark.parametrize("prefix", ["archive", "archive/", "{cwd}/archive", "file://{cwd}/archive"])
+def test_a_prefix_to_rename_may_be_spelled_as_any_location(prefix):
+    manifest = zw.Manifest({(0,): ("archive/a.nc", 0, 1), (1,): ("archive2/a.nc", 0, 1)})
+    renamed = manifest.rename({prefix.format(cwd=Path.cwd()): "s3://bucket/run"})
+    assert renamed.to_arrays()[0].tolist() == ["s3://bucket/run/a.nc", f"{Path.cwd()}/archive2/a.nc"]

@@ -1,5 +1,6 @@
 import json
 import os
+import pickle
 import signal
 import subprocess
 import sys
@@ -293,3 +294,11 @@ def test_reads_work_in_a_child_forked_while_another_thread_reads():
     finally:
         stop.set()
         reader.join()
+
+
+def test_attributes_cannot_be_edited_unnoticed():
+    attrs = zw.Group({}, {"title": "a"}).attrs
+    for edit in (lambda: attrs.update(title="b"), lambda: attrs.__setitem__("title", "b"), attrs.clear):
+        with pytest.raises(TypeError, match="cannot be edited"):
+            edit()
+    assert attrs == pickle.loads(pickle.dumps(attrs)) == {"title": "a"}

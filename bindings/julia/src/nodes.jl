@@ -47,9 +47,9 @@ function open(location::AbstractString; unpack::Bool=true, options...)
 end
 
 """
-    Zarrweave.save(location, x; overwrite=false)
+    Zarrweave.save(location, x; overwrite=false, relative=nothing)
 
-Saves the references of an array or group, as the name's ending says: `.zw`, `.json`, `.json.zst` or `.parq`.
+Saves the references of an array or group, as the name's ending says: `.zw`, `.json`, `.json.gz`, `.json.zst` or `.parq`.
 """
 function save(location::AbstractString, x::Node; options...)
     @check zw_node_save(x.stored::Ptr{Cvoid}, location::Cstring, json(options)::Cstring)

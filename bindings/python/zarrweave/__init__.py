@@ -1,6 +1,7 @@
 """Read archives of NetCDF, HDF5, TIFF and Zarr files as one array, without copying them."""
 
 from importlib import import_module
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 from ._ffi import version as _version
@@ -67,14 +68,18 @@ _DEFERRED = {
     "from_virtualizarr": "exchange",
     "scan": "scanning",
 }
+_NEED_ZARR = {name for name, module in _DEFERRED.items() if module.startswith("zarr_plugins")}
 
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
         if name not in _DEFERRED:
             raise AttributeError(f"module 'zarrweave' has no attribute {name!r}")
+        if name in _NEED_ZARR and not find_spec("zarr"):
+            raise ModuleNotFoundError(f"zarrweave.{name} needs zarr; install zarrweave[zarr]", name="zarr")
         return getattr(import_module(f".{_DEFERRED[name]}", __name__), name)
 
 
 def __dir__() -> list[str]:
-    return __all__
+    # `help` looks up every name listed here.
+    return [name for name in __all__ if name not in _NEED_ZARR or find_spec("zarr")]

@@ -143,9 +143,9 @@ def to_json(value: object) -> bytes:
     return json.dumps(value, default=_plain).encode()
 
 
-def redacted(location: str | None) -> str | None:
+def redacted(location: str) -> str:
     """A location as it may be shown: without a user, password or query."""
-    return location and get_bytes(lib.zw_redact, text(location)).decode()
+    return get_bytes(lib.zw_redact, text(location)).decode()
 
 
 def version() -> str:

@@ -59,11 +59,6 @@ class Grid:
             self._given = shape, *(json.loads(axis) if axis else None for axis in axes)
 
     @classmethod
-    def from_zarr(cls, array: Any) -> Self:
-        """The layout of a zarr array, or of Zarr metadata. `shape` and `chunk_grid` are enough."""
-        return cls(array)
-
-    @classmethod
     def _wrap(cls, handle: Handle) -> Self:
         grid = cls.__new__(cls)
         grid._handle = handle
@@ -237,6 +232,7 @@ class Grid:
         return hash((self.shape, self.grid_shape))
 
     def __reduce__(self) -> tuple[Any, ...]:
+        # The arguments cannot say what only the codecs decide, such as `by_element`.
         return type(self), self._given or self._arguments(), {"_facts": self._facts}
 
     def __repr__(self) -> str:

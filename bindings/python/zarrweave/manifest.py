@@ -19,18 +19,21 @@ __all__ = ["Manifest", "Reference"]
 Renaming = Callable[[str], PathLike] | Mapping[Any, PathLike]
 
 
+def _comparable(prefix: PathLike) -> str:
+    return _options.absolute(prefix).removeprefix("file://").removesuffix("/")
+
+
 def rename_arguments(locations: list[str], renaming: Renaming) -> tuple[Any, ...]:
     """The old and new locations, for a function of a location or a mapping from old prefix to new."""
     if callable(renaming):
         return texts(locations), texts(os.fspath(renaming(old)) for old in locations), len(locations)
-    prefixes = {
-        os.fspath(old).removesuffix("/"): os.fspath(new).removesuffix("/") for old, new in renaming.items()
-    }
+    prefixes = {_comparable(old): os.fspath(new).removesuffix("/") for old, new in renaming.items()}
     longest_first = sorted(prefixes, key=len, reverse=True)
 
     def replace(location: str) -> str:
-        old = next((old for old in longest_first if f"{location}/".startswith(f"{old}/")), None)
-        return location if old is None else prefixes[old] + location[len(old) :]
+        path = location.removeprefix("file://")
+        old = next((old for old in longest_first if f"{path}/".startswith(f"{old}/")), None)
+        return location if old is None else prefixes[old] + path[len(old) :]
 
     return rename_arguments(locations, replace)
 

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -20,6 +20,18 @@ def typed(value: Any, dtype: Any) -> Any:
         return np.array(value, dtype)[()]
     except (OverflowError, TypeError, ValueError):
         return value
+
+
+class Attributes(dict[str, Any]):
+    """A dict that refuses edits, which would otherwise be lost on saving and ignored on reading."""
+
+    def _refuse(self, *_: Any, **__: Any) -> NoReturn:
+        raise TypeError("attributes cannot be edited; dict(attrs) gives a copy that can")
+
+    __setitem__ = __delitem__ = __ior__ = clear = pop = popitem = setdefault = update = _refuse
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (dict(self),)
 
 
 def decode_attrs(description: Mapping[str, Any]) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from ._ffi import Handle, call, get_bytes, get_json, get_strings, lib, own, text, to_json
 from .manifest import Renaming, rename_arguments
-from .metadata import decode_attrs
+from .metadata import Attributes, decode_attrs
 from .options import PathLike, without_credentials
 
 if TYPE_CHECKING:
@@ -61,8 +61,8 @@ class Node:
 
     @cached_property
     def attrs(self) -> dict[str, Any]:
-        """The attributes. Numbers keep their source's type, where it gave one."""
-        return decode_attrs(self._description)
+        """The attributes, which cannot be edited. Numbers keep their source's type, where it gave one."""
+        return Attributes(decode_attrs(self._description))
 
     @property
     def sources(self) -> list[str]:
@@ -70,8 +70,9 @@ class Node:
         return get_strings(lib.zw_node_sources, self._handle)
 
     def save(self, location: PathLike, overwrite: bool = False, *, relative: bool | None = None) -> None:
-        """Save the references, atomically, as the name's ending says: `.zw`, `.json`, `.json.zst` or `.parq`.
+        """Save the references, atomically, as the name's ending says.
 
+        The endings are `.zw`, `.json`, `.json.gz`, `.json.zst` and `.parq`.
         Only `.zw` holds every array. By default it alone writes locations below its folder `relative` to it.
         Given a Zarr group's folder, this declares there a concatenation of its arrays.
         """

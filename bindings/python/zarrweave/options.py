@@ -21,7 +21,7 @@ class Options(TypedDict, total=False):
     retries: int
 
 
-def _absolute(prefix: PathLike) -> str:
+def absolute(prefix: PathLike) -> str:
     prefix = os.fspath(prefix)
     is_absolute = not prefix or "://" in prefix
     return prefix if is_absolute else os.path.join(os.getcwd(), os.path.expanduser(prefix))
@@ -37,8 +37,8 @@ def encode(options: Options) -> bytes:
         allow = dict.fromkeys([allow] if isinstance(allow, str | os.PathLike) else allow)
     inherited = filter(None, map(str.strip, os.environ.get("ZARRWEAVE_ALLOW", "").split(",")))
     allow = dict.fromkeys(inherited) | dict(allow)
-    encoded["allow"] = {_absolute(prefix): dict(settings or {}) for prefix, settings in allow.items()}
-    encoded["remap"] = {os.fspath(old): _absolute(new) for old, new in encoded.get("remap", {}).items()}
+    encoded["allow"] = {absolute(prefix): dict(settings or {}) for prefix, settings in allow.items()}
+    encoded["remap"] = {os.fspath(old): absolute(new) for old, new in encoded.get("remap", {}).items()}
     return json.dumps(encoded, sort_keys=True).encode()
 
 

@@ -51,7 +51,7 @@ class ChunkRead:
     """The first byte and end of each range to fetch; None if that takes a shard's index or a file's size."""
 
     def __repr__(self) -> str:
-        fields = vars(self) | {"location": redacted(self.location)}
+        fields = vars(self) | {"location": self.location and redacted(self.location)}
         return f"ChunkRead({', '.join(f'{name}={value!r}' for name, value in fields.items())})"
 
     def __iter__(self) -> Iterator[Any]:
@@ -80,8 +80,12 @@ def selections(piece: Handle, out_shape: tuple[int, ...]) -> tuple[Key, Key]:
     order = [pick.axes[0] for pick in kept if pick.axis_count]
     repeats = any(pick.count > 1 for pick in kept if not pick.axis_count)
     # NumPy moves an index array's axis when an integer stands apart from it.
-    one_list = len(listed) == 1 == listed[0].axis_count == listed[0].out_ndim and len(order) == len(picks)
-    is_simple = order == sorted(order) and not repeats and (not listed or one_list)
+    has_integer = len(order) < len(picks)
+    has_one_flat_list = len(listed) == 1 and listed[0].axis_count == listed[0].out_ndim == 1
+    # A simple key is like `[2:5, [0, 7]]`, and any other is like `np.ix_([2, 3, 4], [0, 7])`.
+    is_simple = (
+        order == sorted(order) and not repeats and (not listed or (has_one_flat_list and not has_integer))
+    )
 
     chunk: list[Any] = [0] * piece.ndim
     out: list[Any] = []

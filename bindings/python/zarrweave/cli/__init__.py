@@ -43,4 +43,5 @@ def _message(error: Exception) -> str:
     message = re.sub(
         r"Pass drop=\[(.*)\]", lambda names: "Pass --drop " + names[1].replace("', '", "' '"), message
     )
+    message = re.sub(r'pass allow=\[".*?"\] or set ZARRWEAVE_ALLOW=', "pass --allow ", message)
     return printable(message)

@@ -10,6 +10,7 @@ from itertools import takewhile
 
 import numpy as np
 
+from .._ffi import redacted
 from ..array import Array
 from ..display import format_bytes, printable
 from ..group import Group
@@ -85,6 +86,9 @@ def convert(arguments: Namespace) -> Status:
 
 
 def check(arguments: Namespace) -> Status:
+    if arguments.stamp and "://" in arguments.location.removeprefix("file://"):
+        remedy = 'run zw.open(url).stamped().save("new.zw") in Python, and upload that'
+        raise ValueError(f"--stamp rewrites only a local index; {remedy}")
     if arguments.stamp and not arguments.location.endswith(".zw"):
         raise ValueError(f"only a .zw index holds stamps; convert {arguments.location} to one first")
     root = opened(arguments).stamped() if arguments.stamp else opened(arguments)
@@ -146,7 +150,7 @@ def plan(arguments: Namespace) -> Status:
     planned, needs = _array(arguments).plan(arguments.selection), dict[str, _Need]()
     for chunk in planned:
         if chunk.location is not None:
-            need = needs.setdefault(chunk.location, _Need(chunk.location, ranges=[]))
+            need = needs.setdefault(chunk.location, _Need(redacted(chunk.location), ranges=[]))
             need.chunks += 1
             if chunk.ranges is None or need.ranges is None:
                 need.ranges = None

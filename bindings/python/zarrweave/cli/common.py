@@ -6,6 +6,7 @@ from argparse import Namespace
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from .._ffi import redacted
 from ..array import Array
 from ..display import printable
 from ..group import Group
@@ -27,7 +28,7 @@ def opened(arguments: Namespace, path: str = "") -> Array | Group:
     if not path.strip("/"):
         return root
     if isinstance(root, Array):
-        raise KeyError(f"{arguments.location} is itself an array, so give / in place of {path!r}")
+        raise KeyError(f"{redacted(arguments.location)} is itself an array, so give / in place of {path!r}")
     node: Array | Group = root[path.strip("/")]
     return node
 

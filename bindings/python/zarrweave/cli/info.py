@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from itertools import accumulate
 from typing import Any
 
+from .._ffi import redacted
 from ..array import Array
 from ..display import dimensions, format_bytes, printable, storage
 from ..errors import FormatError
@@ -19,8 +20,9 @@ Row = tuple[str, str, str, str, str]
 
 def info(arguments: Namespace) -> Status:
     node = opened(arguments, arguments.path)
+    sources = list(map(redacted, node.sources))
     if arguments.json:
-        print_json(_facts(node) | {"sources": node.sources})
+        print_json(_facts(node) | {"sources": sources})
         return Status.OK
     print_table(_tree(node, "") if isinstance(node, Group) else [_row(node.name or "/", node)])
     if isinstance(node, Array) and len(node.parts) > 1:
@@ -28,7 +30,6 @@ def info(arguments: Namespace) -> Status:
     if attributes := node._description["attributes"]:
         print("\nAttributes:")
         print_table((f"  {name}", str(value)[:200]) for name, value in attributes.items())
-    sources = node.sources
     print(f"\n{counted(len(sources), 'source')}{':' * bool(sources)}")
     for source in sources if arguments.sources else sources[:_MOST_SOURCES]:
         print(f"  {printable(source)}")

@@ -52,7 +52,7 @@ class _Reader:
             members = {name: await self.node(child_path(path, name)) for name in names}
             return Group(members, document.get("attributes"))
         try:
-            grid = Grid.from_zarr({name: document[name] for name in ("shape", "chunk_grid")})
+            grid = Grid({name: document[name] for name in ("shape", "chunk_grid")})
             table = await self.table(path, grid.grid_shape)
             return new_array(table.to_manifest(self.settings), document, path, self.options)
         except FormatError as error:

@@ -17,7 +17,7 @@ from ..errors import FormatError
 from ..group import Group
 from ..node import Node
 from .session import BATCH, chunk_key, document_key, get, run
-from .stored import Stored, as_buffer, child_path, coordinate_names, is_joined, is_web, refusal
+from .stored import Exported, as_buffer, child_path, coordinate_names, is_joined, is_web, refusal
 
 _PEER = "Icechunk"
 # What a URL's path holds as it is.
@@ -31,11 +31,11 @@ def to_icechunk(node: Node, session: Any) -> None:
     if session.read_only:
         raise ValueError("the Icechunk session is read-only")
     documents: dict[str, dict[str, Any]] = {}
-    arrays: dict[str, Stored] = {}
+    arrays: dict[str, Exported] = {}
     containers = tuple(session.config.virtual_chunk_containers or ())
     for path, member in _nodes(node, ""):
         if isinstance(member, Array):
-            stored = arrays[path] = Stored.of(member, _PEER, path)
+            stored = arrays[path] = Exported.of(member, _PEER, path)
             _check_references(stored, path, containers)
             document = stored.document | {"chunk_grid": _listed_grid(stored)}
         else:
@@ -58,7 +58,7 @@ def _nodes(node: Node, path: str) -> Iterator[tuple[str, Node]]:
             yield from _nodes(member, child_path(path, name))
 
 
-def _listed_grid(stored: Stored) -> Any:
+def _listed_grid(stored: Exported) -> Any:
     """Icechunk wants a list for every axis of a rectilinear grid, where Zarr also allows one length."""
     grid = stored.document["chunk_grid"]
     if grid["name"] != "rectilinear":
@@ -78,7 +78,7 @@ def _url(location: str) -> str:
     return f"{scheme}://{bucket}{slash}{quote(key, _KEPT)}"
 
 
-def _check_references(stored: Stored, path: str, containers: tuple[str, ...]) -> None:
+def _check_references(stored: Exported, path: str, containers: tuple[str, ...]) -> None:
     if max(stored.table.shape, default=0) >= 2**32:
         raise refusal(_PEER, path, "it has 2^32 chunks or more along one axis")
     for url in map(_url, stored.locations):
@@ -110,7 +110,7 @@ def _strict_attrs(attrs: dict[str, Any], path: str) -> dict[str, Any]:
     return dict(json.loads(json.dumps(kept), parse_constant=str))
 
 
-async def _write(store: Any, documents: dict[str, dict[str, Any]], arrays: dict[str, Stored]) -> None:
+async def _write(store: Any, documents: dict[str, dict[str, Any]], arrays: dict[str, Exported]) -> None:
     before = {path: await get(store, document_key(path)) for path in documents}
     for path, old in before.items():
         if old is not None:
@@ -136,7 +136,7 @@ async def _write(store: Any, documents: dict[str, dict[str, Any]], arrays: dict[
         raise
 
 
-async def _set_inline(store: Any, path: str, stored: Stored) -> None:
+async def _set_inline(store: Any, path: str, stored: Exported) -> None:
     rows = np.flatnonzero(stored.table.ids == lib.ZW_INLINE)
     for start in range(0, len(rows), BATCH):
         chunks: Any = stored.table.items(rows[start : start + BATCH])
@@ -155,7 +155,7 @@ def _checksum(location: str, stamp: dict[str, Any] | None) -> str | datetime | N
     return None
 
 
-def _set_references(store: Any, path: str, stored: Stored) -> None:
+def _set_references(store: Any, path: str, stored: Exported) -> None:
     """One call takes one checksum, so the references go in by checksum."""
     table, checksums = stored.table, list(map(_checksum, stored.locations, stored.stamps))
     numbers = {checksum: number for number, checksum in enumerate(dict.fromkeys(checksums))}

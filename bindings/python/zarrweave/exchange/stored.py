@@ -40,7 +40,7 @@ def new_array(manifest: Handle, metadata: Mapping[str, Any], path: str, options:
 
 
 @dataclass
-class Stored:
+class Exported:
     """An array on its way out, which is known to mean the same to zarr-python as it does here."""
 
     document: dict[str, Any]

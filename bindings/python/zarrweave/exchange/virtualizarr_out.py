@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from ..array import Array
 from ..group import Group
 from ..node import Node
-from .stored import Stored, child_path, coordinate_names, is_joined, refusal
+from .stored import Exported, child_path, coordinate_names, is_joined, refusal
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -85,7 +85,7 @@ def _virtual(array: Array, dims: tuple[Hashable, ...], path: str) -> "xr.Variabl
     import xarray as xr
     from virtualizarr.manifests import ChunkManifest, ManifestArray
 
-    stored = Stored.of(array, _PEER, path)
+    stored = Exported.of(array, _PEER, path)
     table = stored.table
     if stored.document["chunk_grid"]["name"] != "regular":
         raise refusal(_PEER, path, "its chunks differ in shape")
