@@ -8,7 +8,7 @@ CBINDGEN = .tools/bin/cbindgen
 .PHONY: demo test test-rust test-python lint bench header develop library
 
 demo: develop
-	$(BIN)/python examples/demo.py
+	$(BIN)/python examples/demo.py $(KEEP)
 
 test: test-rust test-python
 

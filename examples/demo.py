@@ -1,10 +1,11 @@
 """Twelve unlike monthly files become one index and one dataset, which is checked against the files.
 
-Run it with `make demo`.
+Run it with `make demo`. Given a folder, it leaves there the `archive` and `archive.zw` that the docs use.
 """
 
 import calendar
 import os
+import sys
 import tempfile
 from pathlib import Path
 
@@ -83,7 +84,7 @@ def tell(folder: Path) -> None:
         print(f"  {file.name}  {len(temp)} days  {temp.dtype!s:7}  {units:22}  {storage(temp)}")
 
     index = folder / "archive.zw"
-    zw.scan(folder / "archive/*.nc", concat="time").save(index)
+    zw.scan(folder / "archive/*.nc", concat="time").save(index, overwrite=True)
     print('\n>>> zw.scan("archive/*.nc", concat="time").save("archive.zw")')
     print(f"One index of {format_bytes(index.stat().st_size)}. The temperatures stay in their files.")
 
@@ -113,7 +114,7 @@ def tell(folder: Path) -> None:
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
-        tell(Path(folder))
+        tell(Path(sys.argv[1] if len(sys.argv) > 1 else folder))
 
 
 if __name__ == "__main__":
