@@ -1339,6 +1339,14 @@ enum zw_status zw_selection_strided(const uint64_t *shape,
                                     struct zw_error **err);
 
 /**
+ * The same selection, for reads into a buffer in Fortran order. Index arrays that pick points together may
+ * have only one dimension.
+ */
+enum zw_status zw_selection_column_major(const struct zw_selection *selection,
+                                         struct zw_selection **out,
+                                         struct zw_error **err);
+
+/**
  * Writes the shape of the output, as zw_array_shape does.
  */
 enum zw_status zw_selection_shape(const struct zw_selection *selection,

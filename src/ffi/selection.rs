@@ -153,6 +153,17 @@ pub unsafe extern "C" fn zw_selection_strided(
     })
 }
 
+/// The same selection, for reads into a buffer in Fortran order. Index arrays that pick points together may
+/// have only one dimension.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn zw_selection_column_major(
+    selection: *const zw_selection,
+    out: *mut *mut zw_selection,
+    err: *mut *mut zw_error,
+) -> zw_status {
+    boundary(err, || put_new(out, || borrow(selection, "selection")?.0.column_major().map(zw_selection)))
+}
+
 /// Writes the shape of the output, as zw_array_shape does.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn zw_selection_shape(

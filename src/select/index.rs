@@ -123,7 +123,7 @@ impl Index {
                     Index,
                     "a mask of shape {shape:?} does not fit axes of shape {masked:?}"
                 );
-                let count = values.iter().filter(|&&flag| flag).count() as u64;
+                let count = values.chunks(64).map(|flags| u64::from(as_bits(flags).count_ones())).sum();
                 (vec![count], true_coords(shape, values, count)?)
             }
             _ => unreachable!("only arrays and masks have columns"),
@@ -133,21 +133,33 @@ impl Index {
 }
 
 fn true_coords(shape: &[u64], flags: &[bool], count: u64) -> Result<Vec<u64>> {
-    let mut coords = limits::with_capacity(count * shape.len() as u64)?;
+    let mut coords = limits::zeroed(count * shape.len() as u64)?;
     let Some((&width, outer)) = shape.split_last().filter(|_| count > 0) else { return Ok(coords) };
+    let mut points = coords.chunks_exact_mut(shape.len());
     for (row, flags) in flags.chunks(width as usize).enumerate() {
         let row = crate::grid::coords_at(row as u64, outer);
         for (word, flags) in flags.chunks(64).enumerate() {
-            let mut bits =
-                flags.iter().enumerate().fold(0u64, |bits, (bit, &flag)| bits | u64::from(flag) << bit);
+            let mut bits = as_bits(flags);
             while bits != 0 {
-                row.iter().for_each(|&index| coords.push(index));
-                coords.push(word as u64 * 64 + u64::from(bits.trailing_zeros()));
+                let point = points.next().expect("the flags were counted");
+                let column = word as u64 * 64 + u64::from(bits.trailing_zeros());
+                for (axis, index) in point.iter_mut().enumerate() {
+                    *index = row.get(axis).copied().unwrap_or(column);
+                }
                 bits &= bits - 1;
             }
         }
     }
     Ok(coords)
+}
+
+/// A bit for each of up to 64 flags. One multiplication moves the low bits of eight bytes into the top byte.
+#[inline]
+fn as_bits(flags: &[bool]) -> u64 {
+    let (eights, rest) = bytemuck::cast_slice::<bool, u8>(flags).as_chunks();
+    let last = rest.iter().rev().fold(0, |bits, &flag| bits << 1 | u64::from(flag));
+    let gather = |eight: &[u8; 8]| u64::from_le_bytes(*eight).wrapping_mul(0x0102_0408_1020_4080) >> 56;
+    eights.iter().rev().fold(last, |bits, eight| bits << 8 | gather(eight))
 }
 
 /// A position that may count from the end, as an index on `axis`.
@@ -220,6 +232,14 @@ fn interleave(columns: &[Column], shape: &[u64], count: u64, width: usize) -> Re
     let mut coords = limits::zeroed(limits::product([count, width as u64])?)?;
     let mut first = 0;
     for column in columns.iter().filter(|column| count > 0 && !column.axes.is_empty()) {
+        if column.shape == shape && column.axes.len() == 1 {
+            coords
+                .chunks_exact_mut(width)
+                .zip(&column.coords)
+                .for_each(|(point, &index)| point[first] = index);
+            first += 1;
+            continue;
+        }
         let own_shape: Vec<usize> = column.shape.iter().map(|&len| len as usize).collect();
         let rows: Vec<usize> = (0..own_shape.iter().product()).collect();
         let full_shape: Vec<usize> = shape.iter().map(|&len| len as usize).collect();

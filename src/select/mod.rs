@@ -8,6 +8,7 @@ mod batch;
 mod factor;
 mod index;
 mod plan;
+mod points;
 
 pub use batch::Batch;
 pub(crate) use factor::Factors;
@@ -36,16 +37,21 @@ pub struct Selection {
     pub(crate) factors: Factors,
 }
 
+/// `factors` go from the one that varies fastest in the output.
+fn set_strides<'a>(factors: impl Iterator<Item = &'a mut Factor>) {
+    let mut stride = 1u64;
+    for factor in factors {
+        factor.stride = stride;
+        stride = stride.wrapping_mul(factor.count());
+    }
+}
+
 impl Selection {
     /// Gives each factor its stride in a C-order output. Factors must already lie within `array_shape`.
     fn assemble(array_shape: &[u64], shape: Coords, mut factors: Factors) -> Result<Self> {
         crate::limits::check_rank(shape.len())?;
         crate::limits::product(shape.iter().copied())?;
-        let mut stride = 1u64;
-        for factor in factors.iter_mut().rev() {
-            factor.stride = stride;
-            stride = stride.wrapping_mul(factor.count());
-        }
+        set_strides(factors.iter_mut().rev());
         Ok(Self { array_shape: array_shape.into(), shape, factors })
     }
 
@@ -99,6 +105,23 @@ impl Selection {
     /// `Limit` if there are 2^63 or more.
     pub fn all(array_shape: &[u64]) -> Result<Self> {
         Self::strided(array_shape, &Coords::from_elem(0, array_shape.len()), array_shape, None)
+    }
+
+    /// The same elements, for an output in Fortran order: the first axis varies fastest.
+    ///
+    /// Only reads follow this order. Plans still describe the output by its axes.
+    ///
+    /// # Errors
+    /// `Index` if index arrays of several dimensions pick points together.
+    pub fn column_major(&self) -> Result<Self> {
+        ensure!(
+            self.factors.iter().all(|factor| factor.dims <= 1),
+            Index,
+            "points in several dimensions are read in C order only"
+        );
+        let mut reordered = self.clone();
+        set_strides(reordered.factors.iter_mut());
+        Ok(reordered)
     }
 
     /// The shape that it selects from.

@@ -7,7 +7,8 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
-use super::{Factor, Factors, Picks, Points, Span};
+use super::points::{Sorted, sort_by_cell};
+use super::{Factor, Factors, Picks, Span};
 use crate::error::Result;
 use crate::grid::{Coords, Grid};
 use crate::limits;
@@ -98,7 +99,11 @@ impl<C: Cuts> Plan<C> {
         for (place, factor) in factors.iter().enumerate() {
             let (picks, cells, len) = match &factor.picks {
                 Picks::Span(span) => split_span(&cuts, span)?,
-                Picks::Points(points) => split_points(&cuts, points),
+                Picks::Points(points) => {
+                    let Sorted { points, cells, starts } = sort_by_cell(&cuts, points)?;
+                    let len = starts.len() as u64 - 1;
+                    (Picks::Points(points), Cells::Listed { coords: cells, starts }, len)
+                }
             };
             splits.push(Split { factor: factor.with_picks(picks), place, cells, len });
         }
@@ -288,68 +293,4 @@ fn split_span(cuts: &impl Cuts, span: &Span) -> Result<(Picks, Cells, u64)> {
     }
     let len = coords.len() as u64;
     Ok((picks, Cells::Listed { coords, starts: vec![] }, len))
-}
-
-fn split_points(cuts: &impl Cuts, points: &Points) -> (Picks, Cells, u64) {
-    let (axes, all, width) = (points.axes(), points.coords(), points.axes().len());
-    let rows = rows_by_cell(cuts, points);
-    let (mut coords, mut starts, mut local) = (Vec::new(), Vec::new(), Vec::with_capacity(all.len()));
-    let mut cell: SmallVec<[Range<u64>; 4]> = axes.iter().map(|_| 0..0).collect();
-    for (place, &row) in rows.iter().enumerate() {
-        let point = &all[row * width..][..width];
-        if place == 0 || !cell.iter().zip(point).all(|(span, index)| span.contains(index)) {
-            for ((span, &axis), &index) in cell.iter_mut().zip(axes).zip(point) {
-                let number = cuts.cell_of(axis, index);
-                *span = cuts.cell(axis, number);
-                coords.push(number);
-            }
-            starts.push(place);
-        }
-        point.iter().zip(&cell).for_each(|(index, span)| local.push(index - span.start));
-    }
-    let (len, out) = (starts.len() as u64, points.out());
-    starts.push(rows.len());
-    let out = rows.into_iter().map(|row| out[row]).collect();
-    (Picks::Points(Points::new(axes.into(), local, out)), Cells::Listed { coords, starts }, len)
-}
-
-/// The points' rows, ordered by cell. Repeats keep their order, so that the last write wins.
-fn rows_by_cell(cuts: &impl Cuts, points: &Points) -> Vec<usize> {
-    let (axes, count) = (points.axes(), points.out().len());
-    if axes.len() == 1 {
-        let mut rows: Vec<(u64, usize)> = points.coords().iter().copied().zip(0..).collect();
-        rows.sort_by_key(|&(index, _)| index);
-        return rows.into_iter().map(|(_, row)| row).collect();
-    }
-    let cells_on = |n: usize| {
-        let indices = points.coords()[n..].iter().step_by(axes.len());
-        let (least, most) =
-            indices.fold((u64::MAX, 0), |(least, most), &index| (least.min(index), most.max(index)));
-        cuts.cell_of(axes[n], least)..cuts.cell_of(axes[n], most) + 1
-    };
-    let spans: SmallVec<[Range<u64>; 4]> = (0..axes.len()).map(cells_on).collect();
-    let cells = spans.iter().fold(1u64, |cells, span| cells.saturating_mul(span.end - span.start));
-    let cell_of = |row: usize| {
-        axes.iter().zip(&points.coords()[row * axes.len()..]).map(|(&axis, &index)| cuts.cell_of(axis, index))
-    };
-    let mut rows: Vec<usize> = (0..count).collect();
-    if cells > 4 * count as u64 {
-        rows.sort_by_cached_key(|&row| cell_of(row).collect::<Coords>());
-        return rows;
-    }
-    // There are few enough cells to count the points in each.
-    let key = |row| {
-        cell_of(row)
-            .zip(&spans)
-            .fold(0, |key, (number, span)| key * (span.end - span.start) + number - span.start)
-            as usize
-    };
-    let (keys, mut next) = ((0..count).map(key).collect::<Vec<_>>(), vec![0; cells as usize]);
-    keys.iter().for_each(|&key| next[key] += 1);
-    next.iter_mut().fold(0, |start, slot| start + std::mem::replace(slot, start));
-    for (row, key) in keys.into_iter().enumerate() {
-        rows[next[key]] = row;
-        next[key] += 1;
-    }
-    rows
 }

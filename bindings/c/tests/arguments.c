@@ -103,6 +103,7 @@ static void reads(void) {
         PTR(&((zw_index){.kind = ZW_INDEX_ARRAY, .values = PTR(I64(1)), .shape = PTR(U64(1)), .ndim = 1})), 1,
         ZW_INDEXING_OUTER, OUT(selection));
   SWEEP(zw_selection_strided, PTR(shape), PTR(origin), PTR(shape), NULL, 2, OUT(selection));
+  SWEEP(zw_selection_column_major, PTR(all), OUT(selection));
   SWEEP(zw_selection_shape, PTR(all), PTR(numbers), SHORT(2), NULL);
 }
 

@@ -31,6 +31,14 @@ class Selection:
     def shape(self) -> tuple[int, ...]:
         return get_counts(lib.zw_selection_shape, self.handle)
 
+    def make_column_major(self) -> bool:
+        """Have reads give Fortran order, if this kind of selection can."""
+        try:
+            self.handle = own("selection", lib.zw_selection_column_major, self.handle)
+        except IndexError:
+            return False
+        return True
+
 
 def _clamped(number: Any, omitted: int) -> int:
     return omitted if number is None else max(-_LARGEST, min(operator.index(number), _LARGEST))
