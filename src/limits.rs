@@ -64,7 +64,27 @@ pub(crate) fn product(lengths: impl IntoIterator<Item = u64>) -> Result<u64> {
 
 /// `len` zeros, or an error where an ordinary allocation would abort.
 pub(crate) fn zeroed<T: bytemuck::Zeroable>(len: u64) -> Result<Vec<T>> {
-    bytemuck::allocation::try_zeroed_vec(len as usize).map_err(|()| out_of_memory::<T>(len))
+    let mut zeros =
+        bytemuck::allocation::try_zeroed_vec(len as usize).map_err(|()| out_of_memory::<T>(len))?;
+    prefer_huge_pages(&mut zeros);
+    Ok(zeros)
+}
+
+/// Faulting a fresh buffer in by small pages takes longer than decoding into it, and few allocators ask for huge ones.
+#[allow(unsafe_code)]
+#[inline]
+pub(crate) fn prefer_huge_pages<T>(buffer: &mut [T]) {
+    const HUGE_PAGE: usize = 2 << 20;
+    let start = buffer.as_mut_ptr().cast::<u8>();
+    let skipped = start.align_offset(HUGE_PAGE);
+    let len = size_of_val(buffer).saturating_sub(skipped) / HUGE_PAGE * HUGE_PAGE;
+    if len > 0 {
+        // SAFETY: the range lies within the buffer, and this advice changes none of its contents.
+        #[cfg(target_os = "linux")]
+        unsafe {
+            libc::madvise(start.add(skipped).cast(), len, libc::MADV_HUGEPAGE)
+        };
+    }
 }
 
 /// Makes room for `more` items, or fails where an ordinary allocation would abort.

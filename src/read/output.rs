@@ -97,8 +97,7 @@ unsafe impl Sync for Output<'_> {}
 impl<'a> Output<'a> {
     #[inline]
     pub(super) fn new(buffer: &'a mut [u8]) -> Self {
-        #[cfg(target_os = "linux")]
-        prefer_huge_pages(buffer);
+        limits::prefer_huge_pages(buffer);
         Self { start: buffer.as_mut_ptr(), len: buffer.len(), strings: Mutex::default(), buffer: PhantomData }
     }
 
@@ -233,19 +232,6 @@ impl<'a> Output<'a> {
         })?;
         lock(&self.strings)[number as usize] = block;
         Ok(())
-    }
-}
-
-/// Faulting a fresh buffer in by small pages takes longer than decoding into it, and few allocators ask for huge ones.
-#[cfg(target_os = "linux")]
-#[inline]
-fn prefer_huge_pages(buffer: &mut [u8]) {
-    const HUGE_PAGE: usize = 2 << 20;
-    let skipped = buffer.as_ptr().align_offset(HUGE_PAGE);
-    let len = buffer.len().saturating_sub(skipped) / HUGE_PAGE * HUGE_PAGE;
-    if len > 0 {
-        // SAFETY: the range lies within the buffer, and this advice changes none of its contents.
-        unsafe { libc::madvise(buffer.as_mut_ptr().add(skipped).cast(), len, libc::MADV_HUGEPAGE) };
     }
 }
 

@@ -53,6 +53,16 @@ impl Task {
         }
     }
 
+    /// At most how much of the output it fills. An index counts as none, since its chunks come in the next round.
+    #[inline]
+    pub(super) fn output_bytes(&self) -> u64 {
+        match self.action {
+            Action::Decode => self.size.unwrap_or(self.bytes()),
+            Action::Index => 0,
+            Action::Window { .. } => self.bytes(),
+        }
+    }
+
     /// Roughly the nanoseconds that it takes, which only decides how work is shared out.
     #[inline]
     pub(super) fn effort(&self, leaf: &Leaf) -> u64 {
@@ -74,25 +84,27 @@ impl Task {
     }
 }
 
-/// Orders `tasks` by source and offset, and gives each group that one fetch serves, with what to fetch.
-pub(super) fn fetches(tasks: &mut [Task], cost: Cost) -> impl Iterator<Item = (Want, &[Task])> {
+/// Orders `tasks` by offset, in a group for each source. A task without a source is a group of its own.
+#[inline]
+pub(super) fn by_source(tasks: &mut [Task]) -> impl Iterator<Item = &[Task]> {
     if !tasks.is_sorted_by_key(Task::sort_key) {
         tasks.sort_by_cached_key(Task::sort_key);
     }
-    let mut rest = &*tasks;
+    tasks.chunk_by(|a, b| a.source().zip(b.source()).is_some_and(|(a, b)| Arc::ptr_eq(a, b)))
+}
+
+/// Cuts one source's tasks into those that one fetch serves, each with what to fetch.
+#[inline]
+pub(super) fn fetches(mut tasks: &[Task], cost: Cost) -> impl Iterator<Item = (Want, &[Task])> {
     std::iter::from_fn(move || {
-        let (first, others) = rest.split_first()?;
+        let (first, others) = tasks.split_first()?;
         let mut want = first.want.clone();
-        let joined = others.iter().take_while(|task| {
-            match (&mut want, &task.want, first.source().zip(task.source())) {
-                (Want::Range(merged), Want::Range(next), Some((ours, theirs))) => {
-                    Arc::ptr_eq(ours, theirs) && cost.merge(merged, next)
-                }
-                _ => false,
-            }
+        let joined = others.iter().take_while(|task| match (&mut want, &task.want) {
+            (Want::Range(merged), Want::Range(next)) => cost.merge(merged, next),
+            _ => false,
         });
         let len = 1 + joined.count();
-        Some((want, rest.split_off(..len)?))
+        Some((want, tasks.split_off(..len)?))
     })
 }
 

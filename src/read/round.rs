@@ -13,7 +13,7 @@ use smallvec::SmallVec;
 
 use super::leaf::Leaf;
 use super::output::Output;
-use super::queue::{Queue, Task, fetches};
+use super::queue::{Queue, Task, by_source, fetches};
 use super::work::Worker;
 use super::{Progress, pool};
 use crate::array::Array;
@@ -22,8 +22,15 @@ use crate::process::lock;
 use crate::source::{self, Fetched, Pending, Source, Want};
 use crate::window::Cost;
 
-/// Nanoseconds of work in one job. Below the least, waking a thread costs more than it saves.
-const JOB_EFFORT: (u64, u64) = (50_000, 2_000_000);
+/// The least nanoseconds of work in a job. For less, waking a thread costs more than it saves.
+const JOB_EFFORT: u64 = 50_000;
+/// Jobs grow to this much output, so that threads do not meet in one huge page and both clear it.
+const JOB_BYTES: u64 = 16 << 20;
+const JOB_TASKS: usize = 2048;
+/// Threads that wait for a disk leave the cores idle, and a disk serves many requests at once.
+const THREADS_ON_DISK: usize = 16;
+/// Larger fetches keep a disk busy by themselves, and more threads would only take more memory.
+const SMALL_FETCH: u64 = 4 << 20;
 /// Remote tasks that are looked at together for ranges to merge.
 const REMOTE_LOOKAHEAD: usize = 16_384;
 const REQUESTS_IN_FLIGHT: usize = 96;
@@ -49,26 +56,19 @@ impl<'a> Reading<'a> {
 
     /// Reads `leaves`, then the insides of their shards, and so on.
     pub(super) fn run(&self, leaves: Vec<Leaf>, progress: &mut Option<Progress>) -> Result<()> {
-        self.run_on(self.threads.unwrap_or_else(pool::cores), leaves, progress)
+        self.run_on(self.threads, leaves, progress)
     }
 
     pub(super) fn run_on(
         &self,
-        threads: usize,
+        most_threads: Option<usize>,
         mut leaves: Vec<Leaf>,
         progress: &mut Option<Progress>,
     ) -> Result<()> {
         while !leaves.is_empty() {
-            // Large jobs keep threads on separate huge pages of a large output.
-            let effort = (self.output_bytes / 32 / threads as u64).clamp(JOB_EFFORT.0, JOB_EFFORT.1);
-            let round = Round {
-                reading: self,
-                leaves: &leaves,
-                effort,
-                state: Mutex::default(),
-                next: Mutex::default(),
-            };
-            round.run(threads, progress)?;
+            let (state, next) = Default::default();
+            let round = Round { reading: self, leaves: &leaves, most_threads, state, next };
+            round.run(progress)?;
             let next = std::mem::take(&mut *lock(&round.next));
             drop(round);
             leaves = next;
@@ -80,7 +80,7 @@ impl<'a> Reading<'a> {
 pub(super) struct Round<'a> {
     pub reading: &'a Reading<'a>,
     pub leaves: &'a [Leaf],
-    effort: u64,
+    most_threads: Option<usize>,
     state: Mutex<State>,
     /// The next round's leaves.
     pub next: Mutex<Vec<Leaf>>,
@@ -89,6 +89,9 @@ pub(super) struct Round<'a> {
 #[derive(Default)]
 struct State {
     queue: Queue,
+    /// Roughly the output that the jobs so far will fill.
+    bytes_taken: u64,
+    is_on_disk: bool,
     remote: Option<Box<Remote>>,
     failure: Option<Error>,
 }
@@ -120,40 +123,55 @@ enum Job {
 }
 
 impl Round<'_> {
-    fn run(&self, threads: usize, progress: &mut Option<Progress>) -> Result<()> {
+    fn threads(&self) -> usize {
+        self.most_threads.unwrap_or_else(pool::cores)
+    }
+
+    fn run(&self, progress: &mut Option<Progress>) -> Result<()> {
         let (first, breadth) = {
             let state = &mut *lock(&self.state);
             let first = self.take(state)?;
             let requests = state.remote.as_ref().map_or(0, |remote| remote.started.saturating_sub(1));
-            (first, state.queue.breadth(self.leaves).saturating_add(requests))
+            (first, state.queue.breadth(self.leaves).saturating_add(requests) as usize)
         };
-        let helpers = (threads as u64 - 1).min(breadth) as usize;
-        pool::with_helpers(helpers, &|| self.work(None, &mut None), || self.work(first, progress));
+        let is_small =
+            |task: &Task| task.bytes() <= SMALL_FETCH && task.effort(&self.leaves[task.leaf]) <= SMALL_FETCH;
+        let may_grow = self.most_threads.is_none()
+            && breadth >= self.threads()
+            && matches!(&first, Some(Job::Local(tasks)) if is_small(&tasks[0]));
+        pool::with_crew(&|| self.work(None, &mut |_| Ok(())), |crew| {
+            crew.grow_to(breadth.min(self.threads() - 1));
+            let mut disk_reads = may_grow.then(pool::disk_reads);
+            self.work(first, &mut |done| {
+                if disk_reads.take_if(|before| pool::disk_reads() > *before).is_some() {
+                    lock(&self.state).is_on_disk = true;
+                    crew.grow_to(breadth.min(THREADS_ON_DISK - 1));
+                }
+                progress.as_mut().map_or(Ok(()), |progress| progress.tick(done, self.reading.total))
+            });
+        });
         let state = &mut *lock(&self.state);
         // A request whose task died would otherwise leave its part of the output unwritten.
         let lost = state.remote.as_ref().is_some_and(|remote| !remote.in_flight.is_empty());
         state.failure.take().or(lost.then(|| error!(Source, "a request was abandoned"))).map_or(Ok(()), Err)
     }
 
-    /// Does jobs until none is left or some thread has failed.
-    fn work(&self, first: Option<Job>, progress: &mut Option<Progress>) {
-        if let Err(error) = self.try_work(first, progress) {
+    /// Does jobs until none is left or some thread has failed. After each, `tell` gets the elements done by all.
+    fn work(&self, first: Option<Job>, tell: &mut dyn FnMut(u64) -> Result<()>) {
+        if let Err(error) = self.try_work(first, tell) {
             let state = &mut *lock(&self.state);
             state.failure.get_or_insert(error);
             state.remote = None;
         }
     }
 
-    fn try_work(&self, mut first: Option<Job>, progress: &mut Option<Progress>) -> Result<()> {
+    fn try_work(&self, mut first: Option<Job>, tell: &mut dyn FnMut(u64) -> Result<()>) -> Result<()> {
         let mut worker = Worker::new(self);
         while let Some(job) =
             first.take().map_or_else(|| self.take(&mut lock(&self.state)), |job| Ok(Some(job)))?
         {
             match job {
-                Job::Local(mut tasks) => {
-                    fetches(&mut tasks, Cost::LOCAL)
-                        .try_for_each(|(want, tasks)| worker.fetch_and_finish(&want, tasks))?;
-                }
+                Job::Local(mut tasks) => worker.fetch_and_finish_all(&mut tasks)?,
                 Job::Await(arrivals) => match arrivals.recv_timeout(POLL) {
                     Ok((id, request, fetched)) => {
                         worker.finish_fetched(&request.want, &request.tasks, fetched)?;
@@ -166,8 +184,7 @@ impl Round<'_> {
                     Err(RecvTimeoutError::Disconnected) => break,
                 },
             }
-            let done = worker.report();
-            progress.as_mut().map_or(Ok(()), |progress| progress.tick(done, self.reading.total))?;
+            tell(worker.report())?;
         }
         Ok(())
     }
@@ -179,11 +196,22 @@ impl Round<'_> {
         }
         let (mut local, mut remote, mut effort, mut exhausted) = (Tasks::new(), Vec::new(), 0u64, false);
         let is_behind = state.remote.as_ref().is_some_and(|remote| !remote.waiting.is_empty());
-        while !is_behind && !exhausted && effort < self.effort && remote.len() < REMOTE_LOOKAHEAD {
+        // Jobs start small, to find out early whether the disk is waited on, and end small, so that threads finish together.
+        let left = self.reading.output_bytes.saturating_sub(state.bytes_taken);
+        let share =
+            (left / 2 / self.threads() as u64).min(JOB_BYTES).min(state.bytes_taken.saturating_mul(8));
+        let enough = state.bytes_taken.saturating_add(if state.is_on_disk { 0 } else { share });
+        while !is_behind
+            && !exhausted
+            && remote.len() < REMOTE_LOOKAHEAD
+            && local.len() < JOB_TASKS
+            && (effort < JOB_EFFORT || state.bytes_taken < enough)
+        {
             match state.queue.next(self.leaves)? {
                 Some(task) if task.source().is_some_and(|source| source.is_remote()) => remote.push(task),
                 Some(task) => {
                     effort = effort.saturating_add(task.effort(&self.leaves[task.leaf]));
+                    state.bytes_taken = state.bytes_taken.saturating_add(task.output_bytes());
                     local.push(task);
                 }
                 None => exhausted = true,
@@ -205,7 +233,8 @@ impl Remote {
     }
 
     fn enqueue(&mut self, mut tasks: Vec<Task>) {
-        self.waiting.extend(fetches(&mut tasks, Cost::REMOTE).filter_map(|(want, tasks)| {
+        let merged = by_source(&mut tasks).flat_map(|tasks| fetches(tasks, Cost::REMOTE));
+        self.waiting.extend(merged.filter_map(|(want, tasks)| {
             let bytes =
                 if let Want::Range(range) = &want { range.end - range.start } else { tasks[0].bytes() };
             Some(Request {

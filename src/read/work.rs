@@ -1,12 +1,11 @@
 //! Carries tasks out: fetches local bytes, checks them, decodes them and places the values.
 
 use std::cell::Cell;
-use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use super::leaf::Leaf;
 use super::output::Blocks;
-use super::queue::{Action, Task};
+use super::queue::{Action, Task, by_source, fetches};
 use super::round::Round;
 use crate::codec::{self, Decoder};
 use crate::error::{Error, Result, ensure};
@@ -14,8 +13,8 @@ use crate::limits;
 use crate::manifest::Reference;
 use crate::meta::{DataType, Serializer, Shard};
 use crate::process::lock;
-use crate::source::{self, Fetched, OpenFile, Source, Stamp, Want};
-use crate::window::Transfer;
+use crate::source::{self, Fetched, OpenFile, Stamp, Want};
+use crate::window::{Cost, Transfer};
 
 /// Each thread keeps its contexts and buffers from one read to the next.
 #[derive(Default)]
@@ -49,8 +48,6 @@ pub(crate) fn with_decoder<T>(work: impl FnOnce(&mut Decoder) -> T) -> T {
 pub(super) struct Worker<'a> {
     round: &'a Round<'a>,
     scratch: Option<Box<Scratch>>,
-    /// The file of the last fetch in this job, which need not be looked at again.
-    open: Option<(Arc<Source>, Arc<OpenFile>)>,
     /// Output elements written since the last report.
     done: u64,
 }
@@ -65,12 +62,11 @@ impl Drop for Worker<'_> {
 
 impl<'a> Worker<'a> {
     pub(super) fn new(round: &'a Round<'a>) -> Self {
-        Self { round, scratch: Some(take_scratch()), open: None, done: 0 }
+        Self { round, scratch: Some(take_scratch()), done: 0 }
     }
 
     /// Ends a job, and gives the elements that all threads have written.
     pub(super) fn report(&mut self) -> u64 {
-        self.open = None;
         let done = std::mem::take(&mut self.done);
         self.round.reading.done.fetch_add(done, Ordering::Relaxed) + done
     }
@@ -98,57 +94,59 @@ impl<'a> Worker<'a> {
         result
     }
 
-    /// For tasks that share one local source, or one task that needs no source.
+    /// For tasks that need no server. Each file is looked at once before its fetches, and once after.
     #[inline]
-    pub(super) fn fetch_and_finish(&mut self, want: &Want, tasks: &[Task]) -> Result<()> {
-        let first = &tasks[0];
-        let source = match &first.reference {
-            Reference::Missing => return self.each(tasks, Self::fill),
-            Reference::Inline(bytes) => return self.finish_all(0, bytes, &Stamp::default(), tasks),
-            Reference::Virtual { source, .. } => source,
-        };
-        let file = match self.open.take().filter(|(open, _)| Arc::ptr_eq(open, source)) {
-            Some((_, file)) => file,
-            None => match source.open().map_err(|error| self.blame(first, error))? {
-                Some(file) => file,
-                None => return self.each(tasks, Self::absent),
-            },
-        };
-        self.each(tasks, |worker, _, task| worker.check_source(task, &file.stamp))?;
-        let range = want.within(file.size()).map_err(|error| self.blame(first, error))?;
-        let leaf = self.leaf(first);
-        match (tasks, &first.action) {
-            ([_], Action::Window { output, transfer })
-                if transfer.is_contiguous() && leaf.finish.is_copy() =>
-            {
-                let output = &self.round.reading.outputs[*output];
-                let read =
-                    output.write_run(transfer, leaf.finish.stored_size, |out| file.read_at(range.start, out));
-                read.map_err(|error| self.blame(first, error))?;
-                self.done += transfer.count();
-            }
-            _ if let Some(bytes) = file.mapped(range.clone()) => {
-                self.finish_all(range.start, bytes, &file.stamp, tasks)?
-            }
-            _ => {
-                let mut buffer = self
-                    .scratch
-                    .as_mut()
-                    .map(|scratch| std::mem::take(&mut scratch.fetched))
-                    .unwrap_or_default();
-                let bytes = limits::room(&mut buffer, range.end - range.start)
-                    .map_err(|error| self.blame(first, error))?;
-                file.read_at(range.start, bytes).map_err(|error| self.blame(first, error))?;
-                let finished = self.finish_all(range.start, bytes, &file.stamp, tasks);
-                self.scratch.get_or_insert_default().fetched = buffer;
-                // Bytes that fail to decode because the file is changing should be blamed on the change.
-                finished.or_else(|error| {
-                    file.check_unchanged(source).map_err(|error| self.blame(first, error)).and(Err(error))
-                })?;
-            }
+    pub(super) fn fetch_and_finish_all(&mut self, tasks: &mut [Task]) -> Result<()> {
+        for tasks in by_source(tasks) {
+            let first = &tasks[0];
+            let source = match &first.reference {
+                Reference::Missing => {
+                    self.each(tasks, Self::fill)?;
+                    continue;
+                }
+                Reference::Inline(bytes) => {
+                    self.finish_all(0, bytes, &Stamp::default(), tasks)?;
+                    continue;
+                }
+                Reference::Virtual { source, .. } => source,
+            };
+            let Some(file) = source.open().map_err(|error| self.blame(first, error))? else {
+                self.each(tasks, Self::absent)?;
+                continue;
+            };
+            self.each(tasks, |worker, _, task| worker.check_source(task, &file.stamp))?;
+            let finished = fetches(tasks, Cost::LOCAL)
+                .try_for_each(|(want, tasks)| self.fetch_and_finish(&file, &want, tasks));
+            // Bytes that fail to decode because the file is changing should be blamed on the change.
+            file.check_unchanged(source).map_err(|error| self.blame(first, error)).and(finished)?;
         }
-        file.check_unchanged(source).map_err(|error| self.blame(first, error))?;
-        self.open = Some((source.clone(), file));
+        Ok(())
+    }
+
+    /// For tasks that one fetch serves.
+    #[inline]
+    fn fetch_and_finish(&mut self, file: &OpenFile, want: &Want, tasks: &[Task]) -> Result<()> {
+        let (first, leaf) = (&tasks[0], self.leaf(&tasks[0]));
+        let blame = |error| leaf.blame(first.chunk, &first.reference, error);
+        let range = want.within(file.size()).map_err(blame)?;
+        if let ([_], Action::Window { output, transfer }) = (tasks, &first.action)
+            && transfer.is_contiguous()
+            && leaf.finish.is_copy()
+        {
+            self.done += transfer.count();
+            let read = |out: &mut [u8]| file.read_at(range.start, out);
+            return self.round.reading.outputs[*output]
+                .write_run(transfer, leaf.finish.stored_size, read)
+                .map_err(blame);
+        }
+        if let Some(bytes) = file.mapped(range.clone()) {
+            return self.finish_all(range.start, bytes, &file.stamp, tasks);
+        }
+        let mut buffer = std::mem::take(&mut self.scratch.get_or_insert_default().fetched);
+        let bytes = limits::room(&mut buffer, range.end - range.start).map_err(blame)?;
+        file.read_at(range.start, bytes).map_err(blame)?;
+        self.finish_all(range.start, bytes, &file.stamp, tasks)?;
+        self.scratch.get_or_insert_default().fetched = buffer;
         Ok(())
     }
 
@@ -297,7 +295,7 @@ impl<'a> Worker<'a> {
             Some(size),
             Stamp::default(),
         )?;
-        self.round.reading.run_on(1, vec![inner], &mut None)
+        self.round.reading.run_on(Some(1), vec![inner], &mut None)
     }
 
     /// Only in a Zarr folder does an absent file mean a missing chunk.

@@ -16,7 +16,8 @@ pub struct Options {
     pub allow: BTreeMap<String, Endpoint>,
     /// Old prefixes of moved data, each with its new one. The longest match applies.
     pub remap: BTreeMap<String, String>,
-    /// The most threads that one read uses, the caller's included. By default, one per core.
+    /// The most threads that one read uses, the caller's included. By default, one per core, and more
+    /// while it waits on a disk.
     pub threads: Option<usize>,
     /// Whether a source that differs from its stamp is an error.
     pub verify: bool,
