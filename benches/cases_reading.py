@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import h5py
+import imagecodecs
 import netCDF4
 import numcodecs
 import numpy as np
@@ -34,15 +35,18 @@ CODECS = {
     "astype": ([numcodecs.AsType("f8", "f4")], None),
     "bitround + zstd": ([numcodecs.BitRound(8)], numcodecs.Zstd(3)),
 }
+# numcodecs inflates with zlib, and these with libdeflate.
+FASTER_DECODERS = {"zlib": imagecodecs.deflate_decode, "gzip": imagecodecs.gzip_decode}
 POOL = ThreadPoolExecutor(os.cpu_count())
 
 
 def bare_decode(folder: Path, compressor: Any, out_shape: tuple[int, ...]) -> None:
     """Read and decompress each chunk file straight into one fresh buffer, on every core."""
     files = [file for file in folder.iterdir() if not file.name.startswith(".")]
-    out = np.empty(out_shape, "f4").reshape(len(files), -1)
+    out = np.empty(out_shape, "f4").reshape(len(files), -1).view("u1")
+    decode = FASTER_DECODERS.get(compressor.codec_id, compressor.decode)
     shares = np.array_split(range(len(files)), os.cpu_count() or 1)
-    list(POOL.map(lambda share: [compressor.decode(files[n].read_bytes(), out[n]) for n in share], shares))
+    list(POOL.map(lambda share: [decode(files[n].read_bytes(), out=out[n]) for n in share], shares))
 
 
 def codec(name: str, setting: Setting) -> Calls:
@@ -96,9 +100,9 @@ def strings(setting: Setting) -> Calls:
 def records(setting: Setting) -> Calls:
     values = np.zeros(2_000_000 * setting.scale, [("id", ">i4"), ("value", ">f8"), ("flag", "S2")])
     values["value"] = setting.rng.random(len(values))
-    return reading(
-        zarr_folder(setting, values, chunks=(50_000,), zarr_format=2, compressors=None, fill_value=None)
-    )
+    readers = zarr_folder(setting, values, chunks=(50_000,), zarr_format=2, compressors=None, fill_value=None)
+    readers.pop("xarray", None)  # Its own Zarr engine fails on big-endian records.
+    return reading(readers)
 
 
 @case("strided")

@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import icechunk
 import numpy as np
 import xarray as xr
 import zarr
@@ -19,6 +20,8 @@ from virtualizarr.manifests import ChunkManifest, ManifestArray
 import zarrweave as zw
 
 ROWS = 500
+
+icechunk.set_logs_filter("error")
 
 
 def references(setting: Setting, files: int, name: str = "a") -> dict[str, Any]:
@@ -106,8 +109,6 @@ def write(ending: str, setting: Setting) -> Calls:
     )
 
     def to_icechunk() -> None:
-        import icechunk
-
         shutil.rmtree(theirs, ignore_errors=True)
         session = icechunk.Repository.create(icechunk.local_filesystem_storage(str(theirs))).writable_session(
             "main"
@@ -149,8 +150,10 @@ def plan_pieces(setting: Setting) -> Calls:
     )
     grid, theirs = zw.Grid(array), array._async_array._chunk_grid
     return {
-        "zarrweave": lambda: len(list(grid.plan(key))),
-        "zarr's indexer": lambda: len(list(BasicIndexer(key, array.shape, theirs))),
+        "zarrweave": lambda: sum(piece.is_complete for piece in grid.plan(key)),
+        "zarr's indexer": lambda: sum(
+            piece.is_complete_chunk for piece in BasicIndexer(key, array.shape, theirs)
+        ),
     }
 
 

@@ -13,12 +13,22 @@ pub(crate) fn unpack(packing: &Packing, dtype: &DataType, stored: &[u8], out: &m
             let native_size = out.len() / (stored.len() / size);
             for step in moves.iter() {
                 let records = stored.chunks_exact(*size).zip(out.chunks_exact_mut(native_size));
-                let fields = records
-                    .map(|(from, to)| (&from[step.from..][..step.len], &mut to[step.to..][..step.len]));
-                fields.for_each(|(from, to)| swap_any(step.word, from, to));
+                let fields = records.map(|(from, to)| (&from[step.from..], &mut to[step.to..]));
+                match (step.len, step.word) {
+                    (1, _) => fields.for_each(|(from, to)| to[0] = from[0]),
+                    (2, 1 | 2) => move_fields::<2>(fields, step.word > 1),
+                    (4, 1 | 4) => move_fields::<4>(fields, step.word > 1),
+                    (8, 1 | 8) => move_fields::<8>(fields, step.word > 1),
+                    (len, word) => fields.for_each(|(from, to)| swap_any(word, &from[..len], &mut to[..len])),
+                }
             }
         }
     }
+}
+
+/// A fixed size makes each move one instruction, and not a call.
+fn move_fields<'a, const N: usize>(fields: impl Iterator<Item = (&'a [u8], &'a mut [u8])>, swapped: bool) {
+    fields.for_each(|(from, to)| swap_any(if swapped { N } else { 1 }, &from[..N], &mut to[..N]));
 }
 
 #[multiversion(targets("x86_64+avx2"))]

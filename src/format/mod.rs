@@ -41,8 +41,8 @@ const HEAD_BYTES: u64 = 256 << 10;
 /// `NotFound` if nothing is there, `Format` if it is invalid, and `Source` if it cannot be read.
 pub fn open(location: &str, options: &Options) -> Result<Node> {
     let source = Source::named(location, options)?;
-    let is_folder = source.path().map(|path| path.is_dir());
     let path = source.to_string();
+    let is_folder = source.path().map(|path| path.is_dir());
     let opened = match is_folder {
         Some(true) => zarr::open(&source),
         Some(false) => open_file(&source),
@@ -103,9 +103,6 @@ fn open_file(source: &Arc<Source>) -> Result<Option<Node>> {
             source.fetch(Want::All(crate::limits::REFERENCE_FILE_BYTES))?.ok_or_else(source::absent)?.bytes
         };
         return kerchunk::read(&whole[..], &access, label).map(Some);
-    }
-    if source.path().is_some_and(|path| !path.exists()) {
-        return Ok(None);
     }
     let Some(file) = source.open()? else { return Ok(None) };
     let (label, mut head) = (root_label(source, &file.stamp, true), [0; 8]);

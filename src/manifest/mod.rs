@@ -171,8 +171,11 @@ impl Manifest {
     }
 
     pub(crate) fn from_page(shape: &[u64], page: PageBuilder) -> Result<Self> {
-        let cells = cell_count(shape)?;
-        Self::from_sections(shape, [cells], vec![Section::Page(page.finish(cells)?.into())])
+        Self::from_finished(shape, page.finish(cell_count(shape)?)?)
+    }
+
+    pub(crate) fn from_finished(shape: &[u64], page: Page) -> Result<Self> {
+        Self::from_sections(shape, [cell_count(shape)?], vec![Section::Page(page.into())])
     }
 
     pub(crate) fn stored(shape: &[u64], loader: impl PageLoader + 'static) -> Result<Self> {

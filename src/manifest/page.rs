@@ -61,6 +61,14 @@ impl Targets {
         Ok(Entry { offset: self.inline.len() as u64 - 1, length: INLINE, source: 0 })
     }
 
+    /// As [`Self::reference`], for an entry that is used no more, so that inline bytes need no copy.
+    pub(crate) fn take(&mut self, entry: Entry) -> Reference {
+        match entry.length {
+            INLINE => Reference::Inline(std::mem::take(&mut self.inline[entry.offset as usize])),
+            _ => self.reference(entry),
+        }
+    }
+
     #[inline]
     pub(crate) fn reference(&self, entry: Entry) -> Reference {
         let range = match entry.length {
@@ -157,7 +165,12 @@ impl PageBuilder {
     #[inline]
     fn number_of(&mut self, source: &Arc<Source>) -> usize {
         let sources = &mut self.targets.sources;
-        if !sources.get(self.last_source).is_some_and(|last| Arc::ptr_eq(last, source)) {
+        if sources.is_empty() {
+            // Many arrays have one source, and need no table.
+            sources.push(source.clone());
+        } else if Arc::ptr_eq(&sources[0], source) {
+            return 0;
+        } else if !Arc::ptr_eq(&sources[self.last_source], source) {
             self.last_source = *self.numbers.entry(Arc::as_ptr(source) as usize).or_insert(sources.len());
             if self.last_source == sources.len() {
                 sources.push(source.clone());
@@ -167,15 +180,19 @@ impl PageBuilder {
     }
 
     /// Adds an entry made by this builder's own `targets`.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn push_entry(&mut self, cell: u64, entry: Entry) -> Result<()> {
-        let len = self.entries.len() as u64;
-        if !self.cells.is_empty() || cell != len {
-            let implied = self.cells.len() as u64..len;
-            limits::reserve(&mut self.cells, implied.end - implied.start + 1)?;
-            self.cells.extend(implied.chain([cell]));
+        if !self.cells.is_empty() || cell != self.entries.len() as u64 {
+            self.list_cell(cell)?;
         }
         limits::push(&mut self.entries, entry)
+    }
+
+    fn list_cell(&mut self, cell: u64) -> Result<()> {
+        let implied = self.cells.len() as u64..self.entries.len() as u64;
+        limits::reserve(&mut self.cells, implied.end - implied.start + 1)?;
+        self.cells.extend(implied.chain([cell]));
+        Ok(())
     }
 
     /// A page of `cell_count` cells: a plain table if a third are present, and otherwise a hashed one.

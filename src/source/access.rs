@@ -56,9 +56,9 @@ impl Access {
     pub(crate) fn within(&self, folder: &str) -> Result<Arc<Self>> {
         let home = comparable_prefix(folder)?;
         let is_shared = |shared: &Path| resolve_links(shared) == Path::new(&home);
-        let shared =
-            ["/".into(), "/tmp".into(), std::env::temp_dir()].into_iter().chain(std::env::home_dir());
-        let crowded = home.starts_with('/') && shared.into_iter().any(|shared| is_shared(&shared));
+        let temporary = Some(std::env::temp_dir()).filter(|folder| folder != "/tmp");
+        let mut shared = ["/".into(), "/tmp".into()].into_iter().chain(temporary).chain(std::env::home_dir());
+        let crowded = home.starts_with('/') && shared.any(|shared| is_shared(&shared));
         let reach = if crowded { Reach::Inside(home) } else { Reach::Below(home) };
         Ok(Self {
             folder: folder.into(),

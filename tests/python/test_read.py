@@ -155,6 +155,38 @@ def test_slices_with_huge_bounds_are_clamped():
     )
 
 
+@given(st.data(), shapes_and_chunks(min_dims=2), st.sampled_from("CF"), st.sampled_from(CHAINS[:2]))
+def test_any_selection_fills_an_output_in_fortran_order(data, layout, order, codecs):
+    shape, chunks = layout
+    values = noise(shape, ">i2")
+    array = zw.concat([stored(values, chunks, codecs, order), stored(values).lazy[::-1]])
+    values = np.concatenate([values, values[::-1]])
+    key, indexing = data.draw(any_selection(values.shape))
+    expected = np.asarray(pick(values, key, indexing))
+    assert_same(array.read(key, np.zeros(expected.shape, "i2", "F"), indexing=indexing), expected)
+
+
+@pytest.mark.parametrize("shape", [(70, 131), (9, 10, 200), (5, 4, 6, 67)])
+@pytest.mark.parametrize("share", [0.001, 0.05, 0.9])
+def test_masks_and_points_of_any_density(shape, share):
+    rng, values = np.random.default_rng(0), noise(shape, "i4")
+    array = stored(values, (2,) * (len(shape) - 1) + (7,))
+    mask = rng.random(shape) < share
+    points = tuple(rng.integers(length // 3, length, mask.sum()) for length in shape)
+    assert_same(array[mask], values[mask])
+    assert_same(array[points], values[points])
+
+
+@linux_only
+def test_a_read_from_the_disk_gives_the_same_values():
+    values = noise((300, 20_000), "i4")
+    array = stored(values, (1, 20_000))
+    with open(array.sources[0], "rb") as file:
+        os.fsync(file)
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+    assert_same(array[::2], values[::2])
+
+
 def test_out_is_filled_in_place():
     values = noise((6, 8), "f4")
     array = stored(values, (4, 4))

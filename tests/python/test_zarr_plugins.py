@@ -126,6 +126,27 @@ def test_the_pipeline_reads_every_kind_of_selection_natively(kind, no_stock_read
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(array))[2], values[2])
 
 
+@pytest.mark.parametrize("has_fill", [False, True])
+@pytest.mark.parametrize(
+    ("dtype", "filters"),
+    [
+        (">f4", None),
+        (">U3", None),
+        (">i4", [numcodecs.Delta(">i4"), numcodecs.Shuffle(4)]),
+        ([("a", ">i2"), ("b", "<f8")], None),
+    ],
+)
+def test_the_pipeline_keeps_the_byte_order_of_v2(dtype, filters, has_fill, request):
+    values, fill = noise((6, 4), dtype), noise((), dtype, seed=3)[()] if has_fill else None
+    options = {"chunks": (2, 3), "dtype": values.dtype, "fill_value": fill, "filters": filters}
+    stock = zarr.create_array("a.zarr", shape=(8, 4), zarr_format=2, **options)
+    stock[:6] = values
+    expected = stock[1:]
+    request.getfixturevalue("no_stock_reads")
+    with zw.enable():
+        np.testing.assert_array_equal(zarr.open_array("a.zarr", mode="r")[1:], expected, strict=True)
+
+
 @pytest.mark.parametrize("pipeline", PIPELINES)
 @pytest.mark.parametrize("honours", ["all", "start", "none"])
 def test_the_codec_fetches_only_the_ranges_needed(pipeline, honours):

@@ -9,7 +9,7 @@ from typing import Any, Self, overload
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from ._ffi import ERROR_SLOT, call, failure, ffi, get, get_bytes, lib, own, string_array, to_json
+from ._ffi import ERROR_SLOT, call, failure, ffi, get, get_bytes, get_counts, lib, own, string_array, to_json
 from .errors import LimitError
 from .grid import Grid
 from .manifest import Manifest
@@ -21,6 +21,12 @@ from .selection import Box, Indexing, Selection, as_box
 
 # Looked up once, since a small read takes only microseconds.
 _read_rows, _from_buffer, _new = lib.zw_array_read_rows, ffi.from_buffer, ffi.new
+
+_NUMBERS = (
+    "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 float32 float64 complex64 complex128"
+)
+_PLAIN_TYPES = {getattr(lib, f"ZW_{name.upper()}"): np.dtype(name) for name in _NUMBERS.split()}
+_PLAIN_TYPES[lib.ZW_STRING] = np.dtypes.StringDType()
 
 
 def _empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
@@ -86,13 +92,15 @@ class Array(Node):
 
     @cached_property
     def shape(self) -> tuple[int, ...]:
-        return tuple(self._description["shape"])
+        return get_counts(lib.zw_array_shape, self._handle)
 
     @cached_property
     def dtype(self) -> np.dtype[Any]:
         """Strings of any length are `StringDType`, and bytes of any length are objects."""
-        is_text = self._description["data_type"] == "string"
-        return np.dtypes.StringDType() if is_text else to_dtype(self._description["dtype"])
+        kind = ffi.new("zw_dtype *")
+        call(lib.zw_array_dtype, self._handle, kind, ffi.new("size_t *"))
+        known = _PLAIN_TYPES.get(kind[0])
+        return to_dtype(self._description["dtype"]) if known is None else known
 
     @cached_property
     def _has_strings(self) -> bool:
@@ -287,17 +295,21 @@ class Array(Node):
 
         `progress` is True for a bar, or a function of the elements done and the total. Raising cancels.
         """
-        box = None if self._has_strings or progress else as_box(selection, self.shape)
+        is_fortran = isinstance(out, np.ndarray) and out.flags.fnc
+        box = None if self._has_strings or progress or is_fortran else as_box(selection, self.shape)
         resolved = [] if box else [Selection(selection, self.shape, indexing)]
         shape = box[3] if box else resolved[0].shape
         target = out if out is not None and self._can_fill(out, shape) else None
+        if target is not None and is_fortran:
+            target = target.T if resolved[0].make_column_major() else None
         if box:
             values = self._read_box(box, _empty(shape, self.dtype) if target is None else target)
         else:
             [values] = self._read(resolved, [target], progress)
-        if out is None or out is values:
+        if out is None:
             return values
-        out[...] = values
+        if target is None:
+            out[...] = values
         return out
 
     def _can_fill(self, out: NDArray[Any], shape: tuple[int, ...]) -> bool:
@@ -307,7 +319,7 @@ class Array(Node):
         is_own_type = out.dtype == self.dtype
         if out.shape != shape or not (is_own_type or np.can_cast(self.dtype, out.dtype, "equiv")):
             raise ValueError(f"out is {out.shape} {out.dtype}, but the selection is {shape} {self.dtype}")
-        return out.flags.c_contiguous and is_own_type and not self._has_strings
+        return out.flags.forc and is_own_type and not self._has_strings
 
     def read_batch(
         self, selections: Iterable[Any], progress: Progress = None, *, indexing: Indexing = "numpy"

@@ -36,7 +36,7 @@ class Group(Node):
         """The `Array` or `Group` at `path`."""
         if not isinstance(path, str):
             raise KeyError(f"a group is indexed by name, not by {path!r}")
-        address = self._address and self._address._replace(path=f"{self._address.path}/{path}".strip("/"))
+        address = self._address and Address(self._address.options, f"{self._address.path}/{path}".strip("/"))
         return wrap(own("node", lib.zw_node_child, self._handle, text(path)), address, self._writable)
 
     @cached_property

@@ -16,12 +16,9 @@ if TYPE_CHECKING:
 
 
 class Address(NamedTuple):
-    """How to find a node again: what was opened, and the node's path in it."""
+    """How to find a node again: the options that its location was opened with, and its path there."""
 
-    location: str
     options: bytes
-    identity: str
-    consolidated: bool
     path: str
 
 
@@ -112,7 +109,8 @@ class Node:
         from .opening import from_bytes, reopen
 
         if self._address:
-            return reopen, (*self._address, self._fingerprint, self._writable)
+            opened = (self._description[name] for name in ("location", "identity", "consolidated"))
+            return reopen, (*opened, *self._address, self._fingerprint, self._writable)
         return from_bytes, (self._bytes, self._writable)
 
     def __deepcopy__(self, memo: object) -> Self:

@@ -41,7 +41,7 @@ def open(
             to its `endpoint`, `headers`, `token` and other credentials. `ZARRWEAVE_ALLOW` adds to it.
         remap: For moved data, a mapping from old prefix to new.
         mode: With `"r+"`, assigning to ordinary Zarr arrays and concatenations of them writes through zarr.
-        threads: The most threads that one read uses. By default, one per core.
+        threads: The most threads that one read uses. By default, one per core, or more to keep a disk busy.
         verify: Whether a source that differs from its stamp is an error.
         mmap: Map local sources into memory. If one shrinks during a read, the process is killed.
         timeout: Seconds that a server may stay silent. By default, 15.
@@ -84,10 +84,7 @@ def _references_json(references: Mapping[str, Any]) -> bytes:
 
 
 def _open(location: str, options: bytes, writable: bool) -> Array | Group:
-    node = wrap(own("node", lib.zw_open, text(location), options), writable=writable)
-    facts = node._description
-    node._address = Address(facts["location"], options, facts["identity"], facts["consolidated"], "")
-    return node
+    return wrap(own("node", lib.zw_open, text(location), options), Address(options, ""), writable)
 
 
 @lru_cache(maxsize=16)
@@ -97,9 +94,9 @@ def _open_once(location: str, options: bytes, writable: bool, version: object) -
 
 def reopen(
     location: str,
-    options: bytes,
     identity: str,
     consolidated: bool,
+    options: bytes,
     path: str,
     fingerprint: str,
     writable: bool,

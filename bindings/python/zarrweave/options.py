@@ -21,6 +21,9 @@ class Options(TypedDict, total=False):
     retries: int
 
 
+_DEFAULTS = {"allow": (), "verify": True, "mmap": False}
+
+
 def absolute(prefix: PathLike) -> str:
     prefix = os.fspath(prefix)
     is_absolute = not prefix or "://" in prefix
@@ -31,11 +34,17 @@ def encode(options: Options) -> bytes:
     """The options as JSON that means the same in any process, whatever its folder and environment."""
     if unknown := options.keys() - Options.__annotations__.keys():
         raise TypeError(f"unexpected option {min(unknown)!r}")
-    encoded: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
+    encoded: dict[str, Any] = {
+        name: value for name, value in options.items() if value is not _DEFAULTS.get(name)
+    }
+    from_environment = os.environ.get("ZARRWEAVE_ALLOW", "")
+    if not encoded and not from_environment:
+        return b'{"allow": {}, "remap": {}}'
+    encoded = {name: value for name, value in encoded.items() if value is not None}
     allow = encoded.get("allow", ())
     if not isinstance(allow, Mapping):
         allow = dict.fromkeys([allow] if isinstance(allow, str | os.PathLike) else allow)
-    inherited = filter(None, map(str.strip, os.environ.get("ZARRWEAVE_ALLOW", "").split(",")))
+    inherited = filter(None, map(str.strip, from_environment.split(",")))
     allow = dict.fromkeys(inherited) | dict(allow)
     encoded["allow"] = {absolute(prefix): dict(settings or {}) for prefix, settings in allow.items()}
     encoded["remap"] = {os.fspath(old): absolute(new) for old, new in encoded.get("remap", {}).items()}

@@ -166,7 +166,9 @@ class Plan(_Plan):
             if not isinstance(inside[-1][0], int):
                 out.append([piece.out_selection[len(out)] for piece in pieces])
         fields = [itertools.product(*shares) for shares in (coords, inside, out)]
-        return map(Piece, *fields, map(all, itertools.product(*complete)))
+        rows = zip(*fields, map(all, itertools.product(*complete)), strict=True)
+        # As `Piece._make`, without entering Python for each piece.
+        return map(tuple.__new__, itertools.repeat(Piece), rows)
 
 
 class BatchPlan(_Plan):

@@ -13,8 +13,8 @@ use crate::manifest::{Manifest, Page, PageBuilder, PageLoader, Reference, cell_c
 use crate::process::Memo;
 use crate::source::Source;
 
-/// Small enough to decode in well under a millisecond, and large enough to compress.
-const REFERENCES_PER_PAGE: usize = 4096;
+/// Small enough to decode in some microseconds, and large enough to compress.
+const REFERENCES_PER_PAGE: usize = 2048;
 const INLINE_BYTES_PER_PAGE: usize = 1 << 20;
 const ENTRIES_PER_DIRECTORY: usize = 512;
 /// A first cell and a pointer.

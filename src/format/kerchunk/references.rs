@@ -12,7 +12,7 @@ use crate::format::catalog::{Catalog, METADATA_FILES};
 use crate::grid::{self, Coords};
 use crate::json::Json;
 use crate::limits;
-use crate::manifest::{Entry, Manifest, PageBuilder, Reference, Targets, cell_count};
+use crate::manifest::{Entry, Manifest, Page, PageBuilder, Reference, Targets, cell_count};
 use crate::source::{self, Access};
 
 const LONGEST_KEY: usize = u16::MAX as usize;
@@ -47,21 +47,22 @@ impl Collecting {
 
     /// kerchunk leaves keys past the first axis when files have more records than their coordinate has values.
     /// Whole records after a complete grid cannot stand for anything inside it, so they are only reported.
-    fn into_manifest(mut self, path: &str) -> Result<Manifest> {
+    fn into_page(mut self, path: &str) -> Result<Page> {
+        let cells = cell_count(&self.grid_shape)?;
         let Some((first, last)) = self.surplus.first().zip(self.surplus.last()) else {
-            return Manifest::from_page(&self.grid_shape, self.page);
+            return self.page.finish(cells);
         };
         let what = format!("the chunk {first:?} is outside the grid of {:?} chunks", self.grid_shape);
         let whole_records =
             (last[0] + 1 - self.grid_shape[0]).saturating_mul(cell_count(&self.grid_shape[1..])?);
         self.page.oddity = Some(format!("array {path:?}: {what}, and is not read"));
-        let manifest = Manifest::from_page(&self.grid_shape, self.page)?;
+        let page = self.page.finish(cells)?;
         ensure!(
-            self.surplus.len() as u64 == whole_records && manifest.counts()?.missing_chunks == 0,
+            self.surplus.len() as u64 == whole_records && page.iter().count() as u64 == cells,
             Format,
             "{what}"
         );
-        Ok(manifest)
+        Ok(page)
     }
 
     /// Takes a key that is not one of the grid's.
@@ -145,7 +146,7 @@ impl References {
         }
         let mut catalog = Catalog::default();
         for (key, entry) in std::mem::take(&mut self.metadata) {
-            catalog.insert(&key, document(self.targets.reference(entry)).map_err(|error| error.at(&key))?)?;
+            catalog.insert(&key, document(self.targets.take(entry)).map_err(|error| error.at(&key))?)?;
         }
         let arrays = catalog.arrays()?.into_iter();
         let mut arrays =
@@ -153,14 +154,15 @@ impl References {
         self.distribute(&mut arrays)?;
         drop(self);
 
-        let mut manifests = foldhash::HashMap::default();
+        let mut pages = foldhash::HashMap::with_capacity_and_hasher(arrays.len(), Default::default());
         for (path, array) in arrays.into_iter().filter_map(|(path, array)| Some((path, array?))) {
             let path = String::from_utf8_lossy(path).into_owned();
-            let manifest =
-                array.into_manifest(&path).map_err(|error| error.at(format_args!("array {path:?}")))?;
-            manifests.insert(path, manifest);
+            let page = array.into_page(&path).map_err(|error| error.at(format_args!("array {path:?}")))?;
+            pages.insert(path, page);
         }
-        catalog.open(&label, move |path, _| Ok(Chunks::Manifest(manifests[path].clone())))
+        catalog.open(&label, move |path, document| {
+            Manifest::from_finished(&document.grid.grid_shape(), pages[path].clone()).map(Chunks::Manifest)
+        })
     }
 
     /// Gives each chunk to its array. A key that fits none is an error, since dropping it would read as fill.

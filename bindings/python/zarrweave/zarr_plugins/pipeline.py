@@ -1,6 +1,7 @@
 """A zarr codec pipeline that reads a whole selection in one native call."""
 
 import asyncio
+import base64
 import math
 import re
 from collections.abc import Iterable
@@ -64,6 +65,9 @@ class _Target:
         self.key_depth = metadata.encode_chunk_key((0,) * metadata.ndim).count("/") + 1
         self.arrays: dict[str, Array | None] = {}
         self.is_regular = metadata.zarr_format == 2 or not hasattr(metadata.chunk_grid, "chunk_shapes")
+        self.stored_type = metadata.dtype.to_native_dtype()
+        # In v2 zarr gives the stored byte order, so such elements pass through as opaque bytes.
+        self.passes_bytes = metadata.zarr_format == 2 and not self.stored_type.isnative
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _Target, (self.metadata, self.store)
@@ -89,8 +93,17 @@ class _Target:
         v2_codecs = (*(getattr(metadata, "filters", None) or ()), getattr(metadata, "compressor", None))
         if not _is_stock(getattr(metadata, "codecs", filter(None, v2_codecs))):
             return None
-        if metadata.fill_value is None and metadata.dtype.to_native_dtype().kind in "Mm":
+        if metadata.fill_value is None and self.stored_type.kind in "Mm":
             return None
+        if self.passes_bytes:
+            dtype = self.stored_type
+            fill = (
+                np.zeros((), dtype) if metadata.fill_value is None else np.array(metadata.fill_value, dtype)
+            )
+            document |= {
+                "dtype": f"|V{dtype.itemsize}",
+                "fill_value": base64.b64encode(fill.tobytes()).decode(),
+            }
         # zarr keeps its pipeline when the array is resized. On a regular grid the shape changes no chunk.
         if self.is_regular:
             document["shape"] = [2**62] * metadata.ndim
@@ -137,9 +150,11 @@ class CodecPipeline(BatchedCodecPipeline):
         if not isinstance(values, np.ndarray) or not getattr(batch[0][1].config, "read_missing_chunks", True):
             return False
         array = target.array(target.split_key(batch[0][0].path)[0])
-        if array is None or not (
-            array.dtype == values.dtype or np.can_cast(array.dtype, values.dtype, "equiv")
-        ):
+        if array is None:
+            return False
+        if target.passes_bytes and values.dtype == target.stored_type:
+            values = values.view(array.dtype)
+        if not (array.dtype == values.dtype or np.can_cast(array.dtype, values.dtype, "equiv")):
             return False
         chunk_shape = batch[0][1].shape if target.is_regular else None
         found = whole_selection(
