@@ -3,6 +3,7 @@
 use std::io::Read;
 
 use libdeflater::DecompressionError;
+use memchr::memmem;
 
 use crate::meta::Compression;
 
@@ -21,6 +22,7 @@ fn truncated() -> Fault {
     invalid("the data ends early")
 }
 
+const GZIP_START: &[u8] = &[0x1f, 0x8b, 8];
 /// xz's largest preset needs 65 MiB; a stream that asks for far more is hostile.
 const LZMA_MEMORY: u64 = 512 << 20;
 
@@ -79,7 +81,11 @@ impl Contexts {
         };
         match result {
             // libdeflate stops after the first member of a gzip file, which may have several.
-            Ok(len) if kind == Compression::Gzip && len < out.len() => {
+            Ok(len)
+                if kind == Compression::Gzip
+                    && len < out.len()
+                    && memmem::find(&data[1..], GZIP_START).is_some() =>
+            {
                 drain(flate2::bufread::MultiGzDecoder::new(data), out)
             }
             Ok(len) => Ok(len),

@@ -48,6 +48,8 @@ pub(super) fn undo(filter: &Filter, data: &[u8], out: &mut [u8]) -> Result<usize
             let working =
                 types.into_iter().chain([&DataType::Float32]).find(holds_both).unwrap_or(&DataType::Float64);
             let mut total = [0; 8];
+            // Adding to a negative zero changes nothing, not even a negative zero.
+            with_numeric!(working, T => T::from_f64(-0.0).store(&mut total[..size_of::<T>()]), ());
             return map_through(stored, working, decoded, data, out, |values| {
                 with_numeric!(working, T => accumulate::<T>(values, &mut total[..size_of::<T>()]), ());
             });
@@ -154,8 +156,8 @@ fn unpack_bools(data: &[u8], out: &mut [u8]) -> Result<usize, Fault> {
     Ok(len)
 }
 
-/// Predictor 2 stores differences of values. Predictor 3 splits values into byte planes, the most
-/// significant first, and stores differences of those bytes.
+/// Predictor 2 stores differences of integers, even of the bits of floats. Predictor 3 splits values into byte
+/// planes, the most significant first, and stores differences of those bytes.
 fn predict_row(values: &Typed, samples: usize, by_bytes: bool, from: &[u8], to: &mut [u8], spare: &mut [u8]) {
     let size = values.size();
     if by_bytes {
@@ -166,7 +168,12 @@ fn predict_row(values: &Typed, samples: usize, by_bytes: bool, from: &[u8], to: 
     } else {
         let word = if values.big { size } else { 1 };
         swap_words(word, from, spare);
-        with_numeric!(&values.dtype, T => sum_pixels::<T>(spare, samples), ());
+        match size {
+            1 => sum_pixels::<u8>(spare, samples),
+            2 => sum_pixels::<u16>(spare, samples),
+            4 => sum_pixels::<u32>(spare, samples),
+            _ => sum_pixels::<u64>(spare, samples),
+        }
         swap_words(word, spare, to);
     }
 }

@@ -154,3 +154,20 @@ def test_pickle_is_never_decoded():
         array[0]
     with pytest.raises(zw.FormatError, match="pickle"):
         zarr.open_array(zw.Store(array), mode="r")[0]
+
+
+def one_chunk(values, stored_bytes, codec):
+    metadata = {"shape": values.shape, "chunks": values.shape, "dtype": values.dtype.str, "filters": [codec]}
+    return zw.open({".zarray": metadata, "0": bytes(stored_bytes)})[...]
+
+
+@pytest.mark.parametrize("dtype", ["<f2", "<f4", "<f8", "<i2"])
+def test_tiffs_delta_works_on_the_bits_of_floats(dtype):
+    values = np.array([1, 2, 3, -7], dtype)
+    codec = {"id": "imagecodecs_delta", "dtype": dtype, "shape": [4], "axis": -1}
+    assert one_chunk(values, imagecodecs.delta_encode(values).data, codec).tolist() == values.tolist()
+
+
+def test_delta_keeps_a_negative_zero():
+    values, codec = np.float32([-0.0, 1]), numcodecs.Delta("<f4")
+    assert one_chunk(values, codec.encode(values).data, codec.get_config()).tobytes() == values.tobytes()
