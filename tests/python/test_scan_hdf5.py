@@ -366,3 +366,16 @@ def test_the_file_is_closed_afterwards_but_the_callers_handle_is_not():
         zw.scan("a.h5")
     with h5py.File("a.h5", "w"):
         assert held.traceback
+
+
+def test_a_dimension_is_named_by_the_scale_that_is_attached():
+    with h5py.File("a.h5", "w") as file:
+        for name in ("time", "g/x", "h/x"):
+            file.create_dataset(name, data=[1.0, 2.0], maxshape=(None,)).make_scale()
+        file["aux/t"] = h5py.SoftLink("/time")
+        for name, scale, length in [("z", "time", 2), ("g/a", "h/x", 2), ("short", "time", 1)]:
+            file.create_dataset(name, data=np.arange(length)).dims[0].attach_scale(file[scale])
+    root = zw.scan("a.h5")
+    assert root["z"].dims == ("time",)
+    assert root["g/a"].dims[0].startswith("phony")
+    assert root["short"][...].tolist() == [0]

@@ -196,3 +196,11 @@ def test_a_damaged_header_gives_an_error_that_names_the_file(form):
             assert "damaged.nc" in str(error)
             refusals += 1
     assert refusals > 50
+
+
+@pytest.mark.parametrize("fill", [None, "none"])
+def test_strings_with_unwritten_chunks(fill):
+    with netCDF4.Dataset("a.nc", "w") as file:
+        file.createDimension("t", None)
+        file.createVariable("s", str, ("t",), chunksizes=(4,), fill_value=fill)[9] = "q"
+    assert zw.scan("a.nc")["s"][...].tolist() == [fill or ""] * 9 + ["q"]

@@ -197,3 +197,50 @@ def test_what_cannot_be_decoded_is_refused(values, settings, reason):
     tifffile.imwrite("a.tif", values, **settings)
     with pytest.raises(zw.FormatError, match=rf"a\.tif.*'data'.*{reason}"):
         zw.scan("a.tif")
+
+
+@pytest.mark.parametrize("text", ["-9", "-1.#INF", "1.#QNAN", "-nan(ind)"])
+def test_an_image_of_one_unwritten_tile_is_its_no_data_value(text):
+    tifffile.imwrite("a.tif", np.ones((16, 16), "f4"), tile=(16, 16), extratags=[(42113, "s", 0, text)])
+    with tifffile.TiffFile("a.tif", mode="r+b") as file:
+        for tag in ("TileOffsets", "TileByteCounts"):
+            file.pages[0].tags[tag].overwrite(0)
+    expected = {"-9": -9, "-1.#INF": -np.inf}.get(text, np.nan)
+    assert_array_equal(zw.scan("a.tif")["data"][...], np.full((16, 16), expected))
+
+
+def test_one_odd_page_in_a_long_stack_keeps_its_own_type():
+    pages = [np.float32([[1.5, 2]]) if n == 3 else np.int32([[n, 2]]) for n in range(10)]
+    with tifffile.TiffWriter("a.tif") as file:
+        for page in pages:
+            file.write(page, metadata=None, contiguous=False)
+    root = zw.scan("a.tif")
+    assert_array_equal(root["image_1/data"][...], pages.pop(3), strict=True)
+    assert_array_equal(root["data"][...], np.stack(pages), strict=True)
+
+
+@pytest.mark.parametrize(
+    ("tags", "reason"),
+    [
+        (geotags(left=900), "georeferencing"),
+        (geotags(metadata=[(0, "scale", 10)]), "scale"),
+        ([(42113, "s", 0, "2")], "no-data"),
+    ],
+)
+def test_a_page_is_never_read_with_the_meaning_of_another(tags, reason):
+    def write(name, second):
+        with tifffile.TiffWriter(name) as file:
+            file.write(np.ones((64, 64), "u2"), metadata=None, extratags=geotags())
+            file.write(second, metadata=None, extratags=tags, contiguous=False)
+        return zw.scan(name)
+
+    with pytest.raises(zw.FormatError, match=f"page 1 differs.*{reason}"):
+        write("stack.tif", np.ones((64, 64), "u2"))
+    assert write("smaller.tif", np.ones((32, 32), "u2"))["image_1/data"].shape == (32, 32)
+
+
+@pytest.mark.parametrize("compression", [None, "zlib"])
+def test_a_last_axis_of_one_stays(compression):
+    values = np.arange(180, dtype="u2").reshape(2, 3, 5, 6, 1)
+    array = check(values, photometric="minisblack", metadata={"axes": "TZYXC"}, compression=compression)
+    assert array.dims == ("time", "z", "y", "x", "channel")

@@ -3,6 +3,7 @@
 Whatever may differ between files becomes a variable, so that joining compares it, and keeps each file's own.
 """
 
+import re
 from collections.abc import Iterator
 from typing import Any
 from xml.etree import ElementTree
@@ -17,6 +18,8 @@ from .source import SourceFile
 _GEOGRAPHIC = 2
 _PIXEL_IS_POINT = 2
 _USER_DEFINED = 32767
+# The pixel scale, the tie points, the transformation and the reference system.
+_PLACE_TAGS = (33550, 33922, 34264, 34735)
 _PACKING = {"scale": ("scale_factor", 1.0), "offset": ("add_offset", 0.0)}
 
 
@@ -29,13 +32,12 @@ class Georeference:
         self._by_band: dict[str, NDArray[np.float64]] = {}
         if isinstance(metadata := page.tags.valueof("GDAL_METADATA"), str):
             self.group_attrs["GDAL_METADATA"] = metadata
-            self._read_packing(ElementTree.fromstring(metadata))
+            self._read_packing(_packing_items(page))
 
-    def _read_packing(self, items: ElementTree.Element) -> None:
+    def _read_packing(self, items: dict[tuple[str, int], float]) -> None:
         packing = {name: np.full(self._page.samplesperpixel, neutral) for name, neutral in _PACKING.values()}
-        for item in items:
-            if (role := item.get("role")) in _PACKING:
-                packing[_PACKING[role][0]][int(item.get("sample", 0))] = float(item.text or "")
+        for (role, band), value in items.items():
+            packing[_PACKING[role][0]][band] = value
         if any((values != values[0]).any() for values in packing.values()):
             self._by_band = packing
         else:
@@ -85,6 +87,28 @@ class Georeference:
         yield from (variable(name, ("band",), values) for name, values in self._by_band.items())
 
 
+def _packing_items(page: Any) -> dict[tuple[str, int], float]:
+    """The scales and offsets that a page states, by role and band."""
+    try:
+        items = ElementTree.fromstring(page.tags.valueof("GDAL_METADATA") or "<none/>")
+        packing = (item for item in items if item.get("role") in _PACKING)
+        return {(item.attrib["role"], int(item.get("sample", 0))): float(item.text or "") for item in packing}
+    except (ElementTree.ParseError, ValueError) as error:
+        raise ValueError(f"its tag GDAL_METADATA is invalid: {error}") from None
+
+
+def contradiction(page: Any, first: Any) -> str | None:
+    """What `page` states otherwise than `first` does, if anything. What it leaves out, it inherits."""
+    if page is first:
+        return None
+    for code in _PLACE_TAGS:
+        if code in page.tags and not np.array_equal(page.tags.valueof(code), first.tags.valueof(code)):
+            return "georeferencing"
+    if "GDAL_NODATA" in page.tags and str(_nodata(page)) != str(_nodata(first)):
+        return "no-data value"
+    return None if _packing_items(page) in ({}, _packing_items(first)) else "scale or offset"
+
+
 def _centres(step: float, start: float, full_count: int, count: int) -> NDArray[np.float64]:
     """The centres of `count` pixels that cover what `full_count` steps do."""
     return start + step * (full_count / count) * (np.arange(count) + 0.5)
@@ -95,7 +119,12 @@ def _nodata(page: Any) -> Any:
     text = page.tags.valueof("GDAL_NODATA")
     if not text or page.dtype is None or page.dtype.kind not in "iuf":
         return None
-    number = int(text) if text.strip().lstrip("-").isdigit() else float(text.replace(",", "."))
+    # Old C libraries of Windows print 1.#INF, 1.#QNAN, 1.#IND and nan(ind).
+    plain = re.sub(r"1\.#inf.*", "inf", re.sub(r"1\.#(.nan|ind).*|nan\(.*", "nan", text.lower()))
+    try:
+        number = int(plain) if plain.strip().lstrip("-").isdigit() else float(plain.replace(",", "."))
+    except ValueError:
+        raise ValueError(f"its tag GDAL_NODATA is {text!r}, which is not a number") from None
     if page.dtype.kind == "f":
         largest = float(np.finfo(page.dtype).max)
         return page.dtype.type(

@@ -1,7 +1,7 @@
 """HDF5 and NetCDF4: the groups, the variables and their dimensions."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
@@ -20,11 +20,11 @@ _NOT_A_COORDINATE = "_nc4_non_coord_"
 
 
 class _DataSet:
-    def __init__(self, group: str, name: str, dataset: Any) -> None:
+    def __init__(self, group: str, name: str, dataset: Any, is_link: bool) -> None:
         if (shape := dataset.shape) is None:
             raise Unsupported("it has a null data space")
         self.group, self.name, self.id, self.shape = group, name, dataset, shape
-        self.creation = dataset.get_create_plist()
+        self.is_link, self.creation = is_link, dataset.get_create_plist()
         self.attribute_names = attribute_names(dataset, self.creation)
         self.attrs = read_attributes(dataset, self.attribute_names)
         self.attached = _attached(dataset) if b"DIMENSION_LIST" in self.attribute_names else []
@@ -37,9 +37,12 @@ class _DataSet:
     def bookkeeping(self, name: bytes) -> Any:
         return read_attribute(self.id, name) if name in self.attribute_names else None
 
-    @property
-    def is_unlimited(self) -> bool:
-        return bool(self.id.get_space().get_simple_extent_dims(True)[0] == h5s.UNLIMITED)
+    def is_unlimited(self, axis: int = 0) -> bool:
+        return bool(self.id.get_space().get_simple_extent_dims(True)[axis] == h5s.UNLIMITED)
+
+    def is_visible_from(self, group: str) -> bool:
+        """Whether its bare name may mean it there, as NetCDF looks for dimensions in the groups above."""
+        return not self.group or f"{group}/".startswith(f"{self.group}/")
 
 
 def _attached(dataset: Any) -> list[Any]:
@@ -85,7 +88,7 @@ def _walk(group: Any, path: str, above: tuple[Any, ...], contents: Contents, fou
                 _walk(member, below, (*above, group), contents, found)
         elif isinstance(member, h5d.DatasetID):
             try:
-                found.append(_DataSet(path, name, member))
+                found.append(_DataSet(path, name, member, kind != h5l.TYPE_HARD))
             except Unsupported as reason:
                 contents.variables.append(Stored.refused(below, str(reason)))
 
@@ -100,14 +103,14 @@ def _follow(group: Any, name: bytes, kind: int) -> Any:
 
 
 def _variables(source: SourceFile, found: list[_DataSet]) -> Iterator[Stored]:
-    scales = {item.id: item for item in reversed(found) if item.is_scale}
+    scales = _Scales(item for item in found if item.is_scale)
     axes = {item: _scales_of(item, scales) for item in found if item.is_variable}
     lengths = _lengths(axes)
     phony = _PhonyDimensions()
     for item, own_scales in axes.items():
         dims, shape, repeats = [], [], Counter[int]()
-        for scale, length in zip(own_scales, item.shape, strict=True):
-            if scale and (lengths[scale] == length or scale.is_unlimited):
+        for axis, (scale, length) in enumerate(zip(own_scales, item.shape, strict=True)):
+            if scale and (lengths[scale] == length or (scale.is_unlimited() and item.is_unlimited(axis))):
                 dims.append(scale.name)
                 shape.append(lengths[scale])
             else:
@@ -126,13 +129,36 @@ class _PhonyDimensions(dict[tuple[str, int, int], str]):
         return self.setdefault(key, f"phony_dim_{len(self)}")
 
 
-def _scales_of(item: _DataSet, scales: dict[Any, _DataSet]) -> list[_DataSet | None]:
+class _Scales:
+    """The dimension scales of a file. Links may give one several names, and several may share a name."""
+
+    def __init__(self, items: Iterable[_DataSet]) -> None:
+        self.all, self._by_id, self._by_name = (
+            list(items),
+            dict[Any, list[_DataSet]](),
+            dict[str, list[_DataSet]](),
+        )
+        for item in self.all:
+            self._by_id.setdefault(item.id, []).append(item)
+            self._by_name.setdefault(item.name, []).append(item)
+
+    def named_from(self, group: str, dataset: Any) -> _DataSet | None:
+        """The scale under a name that means no other scale in `group`."""
+        aliases = self._by_id.get(dataset, [])
+        for alias in sorted(aliases, key=lambda alias: (not alias.is_visible_from(group), alias.is_link)):
+            rivals = (other for other in self._by_name[alias.name] if other.is_visible_from(group))
+            if alias.is_visible_from(group) or not any(rivals):
+                return alias
+        return None
+
+
+def _scales_of(item: _DataSet, scales: _Scales) -> list[_DataSet | None]:
     """The dimension scale of each axis."""
-    found = list(map(scales.get, item.attached))
+    found = [scales.named_from(item.group, dataset) for dataset in item.attached]
     if item.is_scale:
         found = [item]
         if len(item.shape) > 1 and (numbers := item.bookkeeping(b"_Netcdf4Coordinates")) is not None:
-            numbered = {scale.bookkeeping(b"_Netcdf4Dimid"): scale for scale in scales.values()}
+            numbered = {scale.bookkeeping(b"_Netcdf4Dimid"): scale for scale in scales.all}
             found += map(numbered.get, numbers[1:])
     return (found + [None] * len(item.shape))[: len(item.shape)]
 
@@ -145,6 +171,6 @@ def _lengths(axes: dict[_DataSet, list[_DataSet | None]]) -> dict[_DataSet, int]
             if scale:
                 longest[scale] = max(length, longest.get(scale, 0))
     return {
-        scale: length if length == scale.shape[0] or scale.is_unlimited else scale.shape[0]
+        scale: length if length == scale.shape[0] or scale.is_unlimited() else scale.shape[0]
         for scale, length in longest.items()
     }

@@ -91,6 +91,8 @@ def _plain(value: Any, attribute: Any) -> Any:
         return value if value.dtype.itemsize <= 8 else value.astype(np.float64)
     if isinstance(value, np.ndarray):
         return [_plain(item, attribute) for item in value]
+    if value.dtype.kind in "Mm":
+        return str(value)
     if isinstance(value, np.void):
         names = value.dtype.names
         return {name: _plain(value[name], attribute) for name in names} if names else value.tobytes().hex()

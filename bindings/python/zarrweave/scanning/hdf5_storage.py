@@ -64,7 +64,7 @@ def build_array(
     except (TypeError, ValueError) as error:
         raise Unsupported(f"NumPy lacks its type ({error})") from None
     if stored_type.get_class() == h5t.STRING and dtype.kind == "O":
-        array = _strings(source, variable, dataset)
+        array = _strings(source, variable, _written_strings(dataset, creation))
     else:
         _check_type(dtype)
         layout = Layout(written, dtype, fill=_fill(creation, dtype))
@@ -154,9 +154,23 @@ def _values(dataset: Any) -> NDArray[Any]:
     return values
 
 
-def _strings(source: SourceFile, variable: Variable, dataset: Any) -> Array:
+def _written_strings(dataset: Any, creation: Any) -> NDArray[Any]:
+    """HDF5 fails to read an unwritten chunk of these from a read-only file, so those are filled in here."""
+    if creation.get_layout() != h5d.CHUNKED:
+        return _values(dataset)
+    layout = Layout(dataset.shape, dataset.dtype, creation.get_chunk())
+    if dataset.get_num_chunks() == math.prod(layout.grid_shape):
+        return _values(dataset)
+    chunks, readable = creation.get_chunk(), h5py.Dataset(dataset)
+    values = np.full(dataset.shape, readable.fillvalue, object)
+    for start in list_chunks(dataset, chunks, layout.grid_shape)[:, COORDS] * chunks:
+        region = tuple(map(slice, start, start + chunks))
+        values[region] = readable[region]
+    return values
+
+
+def _strings(source: SourceFile, variable: Variable, values: NDArray[Any]) -> Array:
     """Strings of varying length lie in a heap, not in chunks. They stay bytes unless all are UTF-8."""
-    values = _values(dataset)
     try:
         texts = np.array([item.decode() for item in values.flat], np.dtypes.StringDType())
     except UnicodeDecodeError:

@@ -49,9 +49,9 @@ class Scanner:
                 raise FormatError(f"{source.name} has no group {self.choice.group!r}")
             wanted, names = self.choice.apply(contents)
             _free_bounds(wanted.variables, self.replaced)
-            arrays = _build(source, wanted.variables)
+            root = _tree(source, wanted, _build(source, wanted.variables))
         source.check_unchanged()
-        return Scanned(_tree(source, wanted, arrays), names)
+        return Scanned(root, names)
 
 
 def _format(source: SourceFile) -> str:

@@ -14,7 +14,7 @@ from tifffile import TiffFile
 
 from ..array import Array
 from .contents import Contents, Stored, Unsupported, Variable
-from .geotiff import Georeference
+from .geotiff import Georeference, contradiction
 from .layout import Codec, Layout, codec
 from .source import SourceFile
 
@@ -45,15 +45,16 @@ _TEXT_TAGS = ("DocumentName", "ImageDescription", "Software", "DateTime", "Artis
 @contextmanager
 def read(source: SourceFile) -> Iterator[Contents]:
     # An OME-TIFF may go on in other files, which nobody has named or stamped.
-    with source.open() as stream, TiffFile(stream, _multifile=False) as file:
+    # And tifffile would call a stack uniform after a look at four of its pages.
+    with source.open() as stream, TiffFile(stream, _multifile=False, is_uniform=False) as file:
         if not file.series:
             raise ValueError("it holds no image")
         contents = Contents()
-        for number, series in enumerate(file.series):
-            image, place = f"image_{number}" if number else "", Georeference(series.keyframe)
-            tags = {name: series.keyframe.tags.valueof(name) for name in _TEXT_TAGS}
+        for number, levels in enumerate(_images(file)):
+            image, place = f"image_{number}" if number else "", Georeference(levels[0].keyframe)
+            tags = {name: levels[0].keyframe.tags.valueof(name) for name in _TEXT_TAGS}
             texts = {name: value for name, value in tags.items() if isinstance(value, str)}
-            for depth, level in enumerate(series.levels):
+            for depth, level in enumerate(levels):
                 group = f"{image}/overview_{depth}".lstrip("/") if depth else image
                 contents.groups[group] = {} if depth else texts | place.group_attrs
                 shape, dims = _axes(level)
@@ -63,11 +64,29 @@ def read(source: SourceFile) -> Iterator[Contents]:
         yield contents
 
 
+def _images(file: TiffFile) -> Iterator[list[Any]]:
+    """Each image with its overviews. tifffile takes any smaller page for one, even if its tags disagree."""
+    for series in file.series:
+        overviews, others = list[Any](), list[Any]()
+        for level in series.levels[1:]:
+            page = level.keyframe
+            is_overview = page.is_reduced or page.is_subifd or not contradiction(page, series.keyframe)
+            (overviews if is_overview else others).append(level)
+        yield [series, *overviews]
+        yield from ([level] for level in others)
+
+
+def _after_page(shape: tuple[int, ...], page: Any) -> int | None:
+    """How many axes of length 1 follow the page's own in `shape`; None if it does not end in a page."""
+    counts = (n for n in range(len(shape)) if math.prod(shape[len(shape) - n :]) == 1)
+    return next((n for n in counts if shape[: len(shape) - n][-len(page.shape) :] == page.shape), None)
+
+
 def _axes(series: Any) -> tuple[tuple[int, ...], tuple[str, ...]]:
     """The series' own shape if that is a stack of its pages, and otherwise that of the pages."""
     page = series.keyframe
     shape, axes = tuple(series.shape), series.axes
-    if shape[-len(page.shape) :] != page.shape:
+    if _after_page(shape, page) is None:
         count = series.size // page.size
         shape, axes = (count,) * (count > 1) + page.shape, "I" * (count > 1) + page.axes
     names = [_DIMENSIONS.get(code, code.lower()) for code in axes]
@@ -80,11 +99,13 @@ def _build(source: SourceFile, series: Any, shape: tuple[int, ...], nodata: Any,
     _check(series)
     dtype = page.dtype.newbyteorder(page.parent.byteorder)
     codecs = _codecs(page, dtype)
-    if series.dataoffset is not None:
+    # An offset of 0 stands for a tile that was never written.
+    if series.dataoffset:
         layout = Layout(shape, dtype, fill=nodata)
         return source.referenced(variable, layout, [series.dataoffset], [layout.nbytes])
-    outer = [1] * (len(shape) - len(page.shape))
-    layout = Layout(shape, dtype, [*outer, *_edges(page)], codecs, nodata)
+    inner = [1] * (_after_page(shape, page) or 0)
+    outer = [1] * (len(shape) - len(page.shape) - len(inner))
+    layout = Layout(shape, dtype, [*outer, *_edges(page), *inner], codecs, nodata)
     offsets = np.array([offset for frame in series for offset in frame.dataoffsets], np.int64)
     lengths = np.array([length for frame in series for length in frame.databytecounts], np.int64)
     if not len(offsets) == len(lengths) == math.prod(layout.grid_shape):
@@ -103,8 +124,13 @@ def _check(series: Any) -> None:
         raise Unsupported("the bits of its bytes are reversed")
     if series.transform:
         raise Unsupported("its values must be transformed after reading")
-    if any(frame is None or frame.keyframe.hash != page.hash for frame in series):
-        raise Unsupported("some of its pages are absent, in other files, or unlike the first")
+    for number, frame in enumerate(series):
+        if frame is None:
+            raise Unsupported(f"its page {number} is absent or in another file")
+        # A frame borrows most tags from the first page, unread.
+        own = frame.keyframe if frame.is_virtual else frame.aspage()
+        if difference := "layout or type" if own.hash != page.hash else contradiction(own, page):
+            raise Unsupported(f"its page {number} differs from the first in its {difference}")
 
 
 def _codecs(page: Any, dtype: np.dtype[Any]) -> list[Codec]:
@@ -124,7 +150,7 @@ def _codecs(page: Any, dtype: np.dtype[Any]) -> list[Codec]:
         or dtype.kind == "c"
     ):
         raise Unsupported(f"zarrweave lacks the predictor {int(page.predictor)} for its type and compression")
-    # Predictor 2 takes the differences of integers, even of the bits of floats.
+    # Each predictor works on the bits of a value, whatever its type.
     kind = "u" if page.predictor == 2 else "f"
     row = [page.tilewidth or page.imagewidth, page.shaped[-1]]
     name = f"{dtype.str[0]}{kind}{dtype.itemsize}"
