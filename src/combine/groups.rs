@@ -1,6 +1,6 @@
 //! Joins groups variable by variable.
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 
 use super::arrays::{concat_by_name, with_new_axis};
 use super::compare::first_difference;
@@ -173,7 +173,11 @@ impl Joining<'_> {
 
     /// Describes the stretch of a variable that the `n`th part lacks: all of it is the marker, or NaN.
     fn gap_meta(&self, name: &str, arrays: &[Option<Array>], n: usize) -> Result<Meta> {
-        let meta = joined_meta(&arrays.iter().flatten().cloned().collect::<Vec<_>>())?;
+        let mut meta = joined_meta(&arrays.iter().flatten().cloned().collect::<Vec<_>>())?;
+        // xarray would cast the gap to true.
+        if meta.attrs.text("dtype") == Some("bool") {
+            meta.attrs.remove("dtype");
+        }
         let Encoding { read_as, markers, .. } = Encoding::of(&meta);
         let spelled =
             |value: crate::Json| meta.dtype.parse_fill(&value, &Packing::Little).ok().map(Vec::from);
@@ -200,7 +204,8 @@ impl Joining<'_> {
     }
 }
 
-/// Bounds take their time units from their coordinate. If they are to be converted, they must say those themselves.
+/// Bounds take their time units from their coordinate. They must say those themselves if they are to be converted,
+/// or if the joined coordinate, which has the first part's attributes, will not name them.
 fn share_units_with_bounds(members: &mut IndexMap<String, Vec<Option<Node>>>) -> Result<()> {
     for coordinate in 0..members.len() {
         let timed = |node: &Option<Node>| {
@@ -209,30 +214,32 @@ fn share_units_with_bounds(members: &mut IndexMap<String, Vec<Option<Node>>>) ->
         let times: Vec<_> = members[coordinate].iter().map(timed).collect();
         let Some(first) = times.iter().flatten().next() else { continue };
         let differ = times.iter().flatten().any(|time| time.encoding().time != first.encoding().time);
-        let name = times
-            .iter()
-            .flatten()
-            .find_map(|time| time.meta().attrs.text("bounds").or(time.meta().attrs.text("climatology")));
-        let Some(bounds) = name.and_then(|name| members.get_mut(name)) else { continue };
-        let arrays = || bounds.iter().filter_map(|node| node.as_ref()?.as_array());
-        if !differ && arrays().zip(arrays().skip(1)).all(|(a, b)| a.encoding() == b.encoding()) {
-            continue;
-        }
-        for (node, time) in bounds.iter_mut().zip(&times) {
-            let (Some(Node::Array(array)), Some(time)) = (node, time) else { continue };
-            let inherit = |array: &Array| {
-                let mut meta = array.meta().clone();
-                for name in
-                    ["units", "calendar"].into_iter().filter(|name| array.meta().attrs.get(name).is_none())
-                {
-                    if let Some(attr) = time.meta().attrs.get(name) {
-                        meta.attrs.insert(name, attr.clone());
-                    }
-                }
-                array.with_meta(meta)
-            };
-            *array = inherit(&array.map_leaves(&mut inherit.clone())?)?;
+        for name in times.iter().flatten().filter_map(bounds_of).collect::<IndexSet<_>>() {
+            let Some(bounds) = members.get_mut(name) else { continue };
+            let arrays = || bounds.iter().filter_map(|node| node.as_ref()?.as_array());
+            let are_alike = arrays().zip(arrays().skip(1)).all(|(a, b)| a.encoding() == b.encoding());
+            if !differ && are_alike && bounds_of(first) == Some(name) {
+                continue;
+            }
+            for (node, time) in bounds.iter_mut().zip(&times) {
+                let (Some(Node::Array(array)), Some(time)) = (node, time) else { continue };
+                *array = with_units_of(time, &array.map_leaves(&mut |leaf| with_units_of(time, leaf))?)?;
+            }
         }
     }
     Ok(())
+}
+
+fn bounds_of(time: &Array) -> Option<&str> {
+    time.meta().attrs.text("bounds").or(time.meta().attrs.text("climatology"))
+}
+
+fn with_units_of(time: &Array, bounds: &Array) -> Result<Array> {
+    let mut meta = bounds.meta().clone();
+    for name in ["units", "calendar"] {
+        if let Some(attr) = time.meta().attrs.get(name).filter(|_| meta.attrs.get(name).is_none()) {
+            meta.attrs.insert(name, attr.clone());
+        }
+    }
+    bounds.with_meta(meta)
 }

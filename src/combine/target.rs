@@ -17,6 +17,7 @@ type Leaf = (usize, Array);
 /// The description of the parts' values once joined. Its dimension names are the first part's.
 pub(super) fn joined_meta(parts: &[Array]) -> Result<Meta> {
     let mut meta = parts[0].meta().clone();
+    check_text_encodings(parts)?;
     if let Some(units) = check_units(parts)? {
         meta.attrs.insert("units", units.clone());
     }
@@ -27,11 +28,33 @@ pub(super) fn joined_meta(parts: &[Array]) -> Result<Meta> {
             meta.attrs.remove(name);
         }
     }
+    if let Some(finest) = finest_duration(parts) {
+        meta.attrs.insert("dtype", Json::from(finest));
+    }
     if parts.iter().all(|part| part.encoding() == parts[0].encoding()) {
         return Ok(meta);
     }
 
     converted_meta(parts, meta)
+}
+
+/// If xarray marked every part as a duration, the mark with the finest resolution.
+fn finest_duration(parts: &[Array]) -> Option<&str> {
+    let marks = parts
+        .iter()
+        .map(|part| part.meta().attrs.text("dtype").filter(|mark| mark.starts_with("timedelta64")));
+    let fineness = |mark: &&str| ["[s]", "[ms]", "[us]", "[ns]"].iter().position(|unit| mark.ends_with(unit));
+    marks.collect::<Option<Vec<_>>>()?.into_iter().max_by_key(fineness)
+}
+
+/// Characters are joined as bytes, so they must be in one encoding wherever that is stated.
+fn check_text_encodings(parts: &[Array]) -> Result<()> {
+    let plain = |name: &str| name.to_lowercase().replace(['-', '_'], "");
+    let mut stated =
+        parts.iter().enumerate().filter_map(|(n, part)| Some((n, part.meta().attrs.text("_Encoding")?)));
+    let Some(first) = stated.next() else { return Ok(()) };
+    let other = stated.find(|(_, name)| plain(name) != plain(first.1));
+    other.map_or(Ok(()), |other| Err(conflict(parts, "the attribute \"_Encoding\" differs", first, other)))
 }
 
 /// For parts whose encodings differ: their stored values in a wider type if that is enough, and otherwise decoded.

@@ -280,3 +280,17 @@ def test_a_write_obeys_the_access_rule():
     assert zw.open("mine.zarr")[:].tolist() == [0, 1, 2]
     zw.open("theirs/a.zw", mode="r+", allow="mine.zarr")[:] = 9
     assert zw.open("mine.zarr")[:].tolist() == [9, 9, 9]
+
+
+def test_a_pickle_notices_that_a_declared_concatenation_has_changed():
+    parts = zarr.create_group("a.zarr").create_group("joined")
+    for start, name in enumerate("ab"):
+        parts.create_array(name, data=np.arange(start, start + 3))
+    a, b = zw.open("a.zarr/joined").values()
+    zw.concat([a, b]).save("a.zarr/joined")
+    before = zw.open("a.zarr")["joined"]
+    pickled, token = pickle.dumps(before), before.__dask_tokenize__()
+    zw.concat([b, a]).save("a.zarr/joined", overwrite=True)
+    assert zw.open("a.zarr")["joined"].__dask_tokenize__() != token
+    with pytest.raises(zw.StaleSourceError):
+        pickle.loads(pickled)

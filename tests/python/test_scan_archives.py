@@ -257,3 +257,44 @@ def test_a_source_that_changes_while_it_is_scanned_is_stale(monkeypatch):
 def test_small_coordinates_are_inlined_and_large_ones_are_not():
     root = zw.scan(write("a.nc", [0], x=np.arange(5000.0)))
     assert [len(root[name].sources) for name in ("time", "x", "v")] == [0, 1, 1]
+
+
+def series(time, values, **encoding):
+    return xr.Dataset({"v": xr.Variable("time", values, encoding=encoding)}, {"time": [time]})
+
+
+def moment(value, units="days since 2000-01-01", **bounds):
+    attrs = {"units": units} | ({"bounds": min(bounds)} if bounds else {})
+    variables = {name: (("time", "nv"), [pair]) for name, pair in bounds.items()}
+    return xr.Dataset(variables, {"time": ("time", [value], attrs)})
+
+
+AWKWARD = {
+    "a boolean that one lacks": [series(0, [False], _FillValue=-1), xr.Dataset(coords={"time": [1]})],
+    "durations in two resolutions": [
+        series(0, np.array([86400], "m8[s]")),
+        series(1, np.array([864 * 10**11], "m8[ns]")),
+    ],
+    "and in two units": [series(0, np.array([86400], "m8[s]")), series(1, np.array([36 * 10**11], "m8[ns]"))],
+    "bounds that the first lacks": [moment(0), moment(2, tb=[2.0, 3.0])],
+    "bounds of two names": [moment(0, a=[0.0, 1.0]), moment(2, "days since 2001-01-01", b=[2.0, 3.0])],
+    "exact times after floats": [
+        moment(0.0, "days since 1900-01-01"),
+        moment(20, "milliseconds since 2020-01-01"),
+    ],
+}
+
+
+@pytest.mark.parametrize("name", AWKWARD)
+def test_awkward_files_join_as_in_xarray(name):
+    for number, part in enumerate(AWKWARD[name]):
+        part.to_netcdf(f"{number}.nc", engine="netcdf4")
+    expected = xr.concat([xr.load_dataset(f"{n}.nc") for n in range(2)], "time", data_vars="all")
+    xr.testing.assert_equal(dataset(zw.scan("*.nc", concat="time")), expected)
+
+
+def test_characters_in_two_encodings_are_refused():
+    for time, encoding in enumerate(["utf-8", "latin-1"]):
+        series(time, ["ab"], dtype="S1", _Encoding=encoding).to_netcdf(f"{time}.nc", engine="netcdf4")
+    with pytest.raises(zw.ConcatError, match="_Encoding"):
+        zw.scan("*.nc", concat="time")

@@ -4,7 +4,7 @@ import hashlib
 import os
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, cast
 
 from ._ffi import Handle, call, get_bytes, get_json, get_strings, lib, own, text, to_json
 from .manifest import Renaming, rename_arguments
@@ -13,6 +13,8 @@ from .options import PathLike, without_credentials
 
 if TYPE_CHECKING:
     import xarray
+
+    from .array import Array
 
 
 class Address(NamedTuple):
@@ -125,8 +127,10 @@ class Node:
 
     @cached_property
     def _fingerprint(self) -> str:
-        """Changes with the node's own metadata, which in a Zarr folder can change without the root's."""
+        """Changes with the metadata of the node or its parts, even if the root's stays the same."""
         described = {name: value for name, value in self._description.items() if name != "location"}
+        if described.get("layout") == "concat" and not described.get("consolidated"):
+            described["parts"] = [part._fingerprint for part in cast("Array", self).parts]
         return hashlib.sha256(to_json(described)).hexdigest()[:16]
 
     @cached_property

@@ -36,7 +36,24 @@ def gathered(group: Group, dim: str) -> Group:
     """The group with the coordinate `dim` in one inline piece, so that xarray need not visit the parts."""
     coordinate = group.get(dim)
     is_small = isinstance(coordinate, Array) and coordinate.nbytes <= _MOST_GATHERED
-    return _with_member(group, dim, coordinate.loaded()) if is_small else group
+    return _with_member(group, dim, _loaded(coordinate)) if is_small else group
+
+
+def _loaded(coordinate: Array) -> Array:
+    """Integer times that met floats become integers again if all are whole, since xarray rounds floats."""
+    loaded, is_time = coordinate.loaded(), " since " in str(coordinate.attrs.get("units"))
+    if not (
+        is_time and loaded.dtype.kind == "f" and any(part.dtype.kind in "iu" for part in coordinate.parts)
+    ):
+        return loaded
+    values = loaded[...]
+    if loaded.attrs.keys() & {"scale_factor", "add_offset"} or not np.all(
+        (values == np.round(values)) & (abs(values) < 2**53)
+    ):
+        return loaded
+    attrs = {name: value for name, value in loaded.attrs.items() if name != "_FillValue" or value == value}
+    variable = Variable(loaded.name, tuple(map(str, loaded.dims)), attrs)
+    return inlined(variable, values.astype(np.int64), {"file": loaded._description["file"]})
 
 
 def assign(groups: Sequence[Group], files: Sequence[PathLike], dim: str, given: Values) -> list[Group]:
