@@ -1,4 +1,4 @@
-"""Reads: codecs, types, selections, and archives of files."""
+"""Reads of one Zarr folder or image: codecs, types and selections."""
 
 import os
 from concurrent.futures import ThreadPoolExecutor
@@ -6,16 +6,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import h5py
 import imagecodecs
-import netCDF4
 import numcodecs
 import numpy as np
 import tifffile
-import xarray as xr
-import zarr
 from harness import Calls, Setting, case
-from readers import Eager, field, fsspec_store, ours, reading, through_xarray, zarr_folder
+from readers import field, ours, reading, zarr_folder
 
 import zarrweave as zw
 
@@ -177,70 +173,11 @@ def threads(setting: Setting) -> Calls:
     }
 
 
-@case("a million tiny chunks")
-def tiny_chunks(setting: Setting) -> Calls:
-    path = setting.folder / "tiny.h5"
-    with h5py.File(path, "w") as file:
-        data = file.create_dataset("a", (4000 * setting.scale, 4000), "i2", chunks=(4, 4))
-        for start in range(0, len(data), 40):
-            data[start : start + 40] = field(setting.rng, (40, 4000), "i2")
-    source = h5py.File(path, rdcc_nbytes=0)["a"]
-    # h5py needs gigabytes to read them in one call, and zarr takes minutes.
-    by_bands = lambda: np.concatenate([source[start : start + 40] for start in range(0, len(source), 40)])  # noqa: E731
+@case("shuffled rows of shards")
+def sharded_rows(setting: Setting) -> Calls:
+    values = field(setting.rng, (150_000 * setting.scale, 80))
+    readers = zarr_folder(setting, values, chunks=(50, 80), shards=(25_000, 80))
+    rows = setting.rng.permutation(len(values))[: 1500 * setting.scale]
     return reading(
-        {name: array for name, array in ours(zw.scan(path), "a").items() if "zarr" not in name[9:]}
-    ) | {"h5py": by_bands}
-
-
-@case("NetCDF3 record variables")
-def netcdf3(setting: Setting) -> Calls:
-    path, dims = setting.folder / "records.nc", ("time", "y", "x")
-    variables = {name: (dims, field(setting.rng, (3000 * setting.scale, 40, 50))) for name in "abc"}
-    xr.Dataset(variables).to_netcdf(path, format="NETCDF3_64BIT", engine="scipy", unlimited_dims=["time"])
-    source = netCDF4.Dataset(path)
-    source.set_auto_mask(False)
-    peers = {
-        "netCDF4": source["b"],
-        "xarray scipy": through_xarray(path, "b", engine="scipy", mask_and_scale=False),
-    }
-    return reading(ours(zw.scan(path), "b") | peers)
-
-
-@case("10,000 source files")
-def many_files(setting: Setting) -> Calls:
-    values, zlib = field(setting.rng, (10_000 * setting.scale, 30, 30)), numcodecs.Zlib(1)
-    paths = [setting.folder / f"{n}.bin" for n in range(len(values))]
-    lengths = np.array(
-        [path.write_bytes(zlib.encode(frame)) for path, frame in zip(paths, values, strict=True)]
+        {name: getattr(array, "oindex", array) for name, array in readers.items()}, (rows, slice(None))
     )
-    manifest = zw.Manifest.from_arrays(
-        np.array(list(map(str, paths)))[:, None, None], 0, lengths[:, None, None], allow=setting.folder
-    )
-    metadata = {"shape": values.shape, "chunks": (1, 30, 30), "dtype": "<f4", "compressor": zlib.get_config()}
-    zw.Group({"a": zw.Array.from_manifest(manifest, metadata | {"dimension_names": [*"tyx"]})}).save(
-        setting.folder / "refs.json"
-    )
-    peer = zarr.open_array(fsspec_store(setting.folder / "refs.json"), path="a", mode="r", zarr_format=2)
-    return reading(ours(zw.open(setting.folder / "refs.json"), "a") | {"zarr fsspec": peer}, np.s_[:, 4, 5])
-
-
-@case("converted concatenation")
-def converted(setting: Setting) -> Calls:
-    paths = [setting.folder / f"{n:03}.nc" for n in range(12 * setting.scale)]
-    for n, path in enumerate(paths):
-        packing = {
-            "dtype": "i2",
-            "scale_factor": np.float32(0.01 + n / 1e4),
-            "add_offset": np.float32(n % 7),
-            "_FillValue": -n - 1,
-        }
-        data = xr.Dataset({"a": (("time", "y", "x"), field(setting.rng, (28 + n % 4, 180, 300)))})
-        data.to_netcdf(path, encoding={"a": packing | {"chunksizes": (10, 90, 100)}})
-    files = [xr.open_dataset(path, cache=False)["a"].variable for path in paths]
-    peers = {
-        "xarray, file by file": Eager(files, lambda parts: np.concatenate([part.values for part in parts])),
-        "xarray open_mfdataset": Eager(
-            xr.open_mfdataset(paths, combine="nested", concat_dim="time")["a"].variable, np.asarray
-        ),
-    }
-    return reading(ours(zw.scan(paths, concat="time"), "a") | peers, slice(None))

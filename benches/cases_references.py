@@ -56,6 +56,26 @@ def opening(setting: Setting, document: dict[str, Any], name: str = "a", **optio
     }
 
 
+def million(ending: str, setting: Setting) -> Calls:
+    """The peer reads the same file or, beside an index, the format that it opens fastest."""
+    root, path = (
+        zw.open(references(setting, 2000 * setting.scale), allow=setting.folder),
+        setting.folder / f"refs.{ending}",
+    )
+    theirs = path.with_suffix(".json" if ending == "json" else ".parq")
+    for each in {path, theirs}:
+        root.save(each)
+    middle = np.s_[0, 808:812]
+    return {
+        "zarrweave": lambda: zw.open(path)["a"][middle],
+        "fsspec": lambda: zarr.open_array(fsspec_store(theirs), path="a", mode="r", zarr_format=2)[middle],
+    }
+
+
+for ending in ("json", "parq", "zw"):
+    case(f"open a million references, .{ending}")(partial(million, ending))
+
+
 @case("open shuffled references")
 def shuffled(setting: Setting) -> Calls:
     items = list(references(setting, 800 * setting.scale).items())
@@ -125,6 +145,20 @@ def write(ending: str, setting: Setting) -> Calls:
 
 for ending in ("json", "parq", "zw"):
     case(f"write .{ending}")(partial(write, ending))
+
+
+@case("join manifests")
+def join_manifests(setting: Setting) -> Calls:
+    columns = [column[:, None] for column in manifest_arrays(setting)]
+    metadata = zarr.create_array({}, shape=(1, ROWS), chunks=(1, 1), dtype="f4").metadata
+    parts = [
+        dict(zip(("paths", "offsets", "lengths"), part, strict=True)) for part in zip(*columns, strict=True)
+    ]
+    own = [zw.Manifest.from_arrays(**part) for part in parts]
+    theirs = [
+        ManifestArray(metadata, ChunkManifest.from_arrays(**part, validate_paths=False)) for part in parts
+    ]
+    return {"zarrweave": lambda: zw.concat(own).shape, "VirtualiZarr": lambda: np.concatenate(theirs).shape}
 
 
 @case("plan a box")

@@ -1,8 +1,11 @@
 """Registers cases, and times their contestants in turns."""
 
+import ctypes
+import re
 import statistics
 import time
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -20,6 +23,7 @@ class Setting:
     rng: np.random.Generator
     scale: int
     with_peers: bool
+    scope: ExitStack
 
 
 CASES: dict[str, Callable[[Setting], Calls]] = {}
@@ -57,6 +61,19 @@ def race(calls: Calls, seconds: float) -> dict[str, float]:
                 call()
                 samples[name].append(time.perf_counter() - start)
     return {name: statistics.median(times) for name, times in samples.items()}
+
+
+def extra_memory(call: Callable[[], Any]) -> int:
+    """The bytes that a call needs at its peak, beyond those of its result. Linux only."""
+
+    def status(field: str) -> int:
+        return 1024 * int(re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[0])
+
+    ctypes.CDLL(None).malloc_trim(0)
+    Path("/proc/self/clear_refs").write_text("5")
+    before, result = status("VmRSS"), call()
+    results = result if isinstance(result, list) else [result]
+    return max(0, status("VmHWM") - before - sum(getattr(values, "nbytes", 0) for values in results))
 
 
 def best_peer(times: dict[str, float], interface: str = "") -> str | None:

@@ -42,7 +42,7 @@ def through_xarray(source: Any, name: str, **options: Any) -> Eager:
 
 
 def fsspec_store(references: Path, **options: Any) -> Any:
-    options |= {"remote_protocol": "file", "asynchronous": True, "skip_instance_cache": True}
+    options = {"remote_protocol": "file", "asynchronous": True, "skip_instance_cache": True} | options
     return zarr.storage.FsspecStore(
         fsspec.filesystem("reference", fo=str(references), **options), read_only=True
     )
@@ -53,6 +53,18 @@ def ours(root: Any, name: str, store: Any = None) -> dict[str, Any]:
         through_zarr = zarr.open_array(store or zw.Store(root), path=name, mode="r")
     through_engine = through_xarray(root, name, engine="zarrweave", mask_and_scale=False)
     return {"zarrweave": root[name], "zarrweave zarr": through_zarr, "zarrweave xarray": through_engine}
+
+
+def through_references(setting: Setting, root: Any) -> dict[str, Any]:
+    """The peers that read `a` from Kerchunk references."""
+    if not setting.with_peers:
+        return {}
+    root.save(references := setting.folder / "refs.json")
+    store, readers = fsspec_store(references), {}
+    for label in ("zarr", "zarr fused"):
+        with zarr.config.set({"codec_pipeline.path": PIPELINES[label]}):
+            readers[label] = zarr.open_array(store, path="a", mode="r", zarr_format=2)
+    return readers | {"xarray": through_xarray(store, "a", engine="zarr", consolidated=False, zarr_format=2)}
 
 
 def zarr_folder(setting: Setting, values: Any, **options: Any) -> dict[str, Any]:
