@@ -5,6 +5,7 @@
 
 mod leaf;
 mod output;
+mod pace;
 mod pool;
 mod queue;
 mod round;
@@ -27,6 +28,7 @@ use crate::array::Array;
 use crate::codec;
 use crate::error::{Result, ensure, error};
 use crate::limits;
+use crate::meta::DataType;
 use crate::select::{Plan, Selection};
 use leaf::Leaf;
 use output::Output;
@@ -78,7 +80,7 @@ impl Array {
     ) -> Result<()> {
         let size = self.element_size()?;
         let (mut selections, mut outputs) = (SmallVec::<[_; 1]>::new(), SmallVec::<[_; 1]>::new());
-        for (selection, out) in requests {
+        for (selection, out) in requests.iter_mut() {
             let needed = limits::product([selection.len(), size as u64])?;
             ensure!(
                 out.len() as u64 == needed,
@@ -89,7 +91,15 @@ impl Array {
             selections.push(&**selection);
             outputs.push(Output::new(out));
         }
-        self.run(&selections, &outputs, progress)
+        self.run(&selections, &outputs, progress)?;
+        drop((selections, outputs));
+        // Files may spell true with any byte but 0, which most languages forbid in a boolean.
+        if matches!(self.dtype(), DataType::Bool) {
+            requests
+                .iter_mut()
+                .for_each(|(_, out)| out.iter_mut().for_each(|byte| *byte = u8::from(*byte != 0)));
+        }
+        Ok(())
     }
 
     /// Reads selections of an array of strings or bytes of any length, decoding each chunk once.

@@ -5,7 +5,6 @@
 
 use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, PoisonError, RwLock};
 use std::time::{Duration, Instant};
 
@@ -24,7 +23,22 @@ struct Offer {
 
 struct Pool {
     offers: (Sender<Arc<Offer>>, Receiver<Arc<Offer>>),
-    threads: AtomicUsize,
+    threads: Mutex<usize>,
+}
+
+impl Pool {
+    /// Starts threads until there are `wanted` or the system refuses, and gives how many there are.
+    fn grow_to(&self, wanted: usize) -> usize {
+        let mut threads = lock(&self.threads);
+        while *threads < wanted {
+            let offers = self.offers.1.clone();
+            match std::thread::Builder::new().name("zarrweave".into()).spawn(move || serve(&offers)) {
+                Ok(_) => *threads += 1,
+                Err(_) => break,
+            }
+        }
+        *threads
+    }
 }
 
 pub(super) fn cores() -> usize {
@@ -77,17 +91,15 @@ impl Crew<'_> {
             return;
         }
         let pool = POOL.get_or_init(|| Pool { offers: crossbeam_channel::unbounded(), threads: 0.into() });
-        for _ in pool.threads.fetch_max(helpers, Ordering::Relaxed)..helpers {
-            let offers = pool.offers.1.clone();
-            let _ = std::thread::Builder::new().name("zarrweave".into()).spawn(move || serve(&offers));
-        }
+        let helpers = helpers.min(pool.grow_to(helpers));
         // SAFETY: the reference is used only under the read lock, and `drop` takes it out under the write lock.
         // A crew is only ever lent, so it cannot be forgotten instead.
         let work =
             unsafe { std::mem::transmute::<&(dyn Fn() + Sync), &'static (dyn Fn() + Sync)>(self.work) };
         let offer =
             self.offer.get_or_insert_with(|| Offer { work: Some(work).into(), panic: None.into() }.into());
-        for _ in std::mem::replace(&mut self.invited, helpers)..helpers {
+        for _ in self.invited..helpers {
+            self.invited += 1;
             let _ = pool.offers.0.send(offer.clone());
         }
     }

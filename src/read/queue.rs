@@ -12,6 +12,9 @@ use crate::manifest::{Cursor, Reference};
 use crate::source::{Source, Want};
 use crate::window::{Cost, SMALL_CHUNK, Transfer, Windows};
 
+/// A guess at the windows of an uncompressed chunk that is not yet cut.
+const LIKELY_WINDOWS: u64 = 16;
+
 /// One fetch's worth of work on one chunk.
 #[derive(Clone)]
 pub(super) struct Task {
@@ -71,7 +74,9 @@ impl Task {
             Action::Decode if leaf.chain.is_seekable() => {
                 opening + 200 + self.size.unwrap_or(self.bytes() * 8) / 8
             }
-            Action::Decode => opening + 1000 + self.size.unwrap_or(self.bytes().saturating_mul(4)),
+            Action::Decode => {
+                (opening + 1000u64).saturating_add(self.size.unwrap_or(self.bytes().saturating_mul(4)))
+            }
             Action::Index => opening + 5000 + self.bytes(),
             Action::Window { .. } => 700 + self.bytes() / 8,
         }
@@ -129,13 +134,12 @@ struct Cutting {
 impl Queue {
     /// At most how many threads the rest could keep busy.
     pub(super) fn breadth(&self, leaves: &[Leaf]) -> u64 {
-        let chunks = leaves.get(self.leaf).map_or(0, |leaf| leaf.batch.len() - self.chunk);
+        let tasks_each = |leaf: &Leaf| if leaf.chain.bare_elements().is_some() { LIKELY_WINDOWS } else { 1 };
+        let chunks = leaves
+            .get(self.leaf)
+            .map_or(0, |leaf| (leaf.batch.len() - self.chunk).saturating_mul(tasks_each(leaf)));
         let windows: u64 = self.cutting.iter().map(|cutting| cutting.windows.len() - cutting.next).sum();
-        if self.leaf + 1 < leaves.len() {
-            u64::MAX
-        } else {
-            chunks.saturating_mul(16).saturating_add(windows)
-        }
+        if self.leaf + 1 < leaves.len() { u64::MAX } else { chunks.saturating_add(windows) }
     }
 
     #[inline]
@@ -208,7 +212,10 @@ impl Cutting {
 #[inline]
 fn prepare(leaf: &Leaf, shape: &[u64], task: &mut Task) -> Result<bool> {
     let range = match &task.reference {
-        Reference::Missing => return Ok(false),
+        Reference::Missing => {
+            task.size = limits::product(shape.iter().copied().chain([leaf.finish.stored_size as u64])).ok();
+            return Ok(false);
+        }
         Reference::Inline(bytes) => Some(0..bytes.len() as u64),
         Reference::Virtual { range, .. } => range.clone(),
     };

@@ -4,6 +4,7 @@
 //! thread fetches itself, or tasks whose bytes have arrived from a server.
 
 use std::collections::VecDeque;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -13,6 +14,7 @@ use smallvec::SmallVec;
 
 use super::leaf::Leaf;
 use super::output::Output;
+use super::pace::{Pace, THREADS_ON_DISK};
 use super::queue::{Queue, Task, by_source, fetches};
 use super::work::Worker;
 use super::{Progress, pool};
@@ -22,15 +24,6 @@ use crate::process::lock;
 use crate::source::{self, Fetched, Pending, Source, Want};
 use crate::window::Cost;
 
-/// The least nanoseconds of work in a job. For less, waking a thread costs more than it saves.
-const JOB_EFFORT: u64 = 50_000;
-/// Jobs grow to this much output, so that threads do not meet in one huge page and both clear it.
-const JOB_BYTES: u64 = 16 << 20;
-const JOB_TASKS: usize = 2048;
-/// Threads that wait for a disk leave the cores idle, and a disk serves many requests at once.
-const THREADS_ON_DISK: usize = 16;
-/// Larger fetches keep a disk busy by themselves, and more threads would only take more memory.
-const SMALL_FETCH: u64 = 4 << 20;
 /// Remote tasks that are looked at together for ranges to merge.
 const REMOTE_LOOKAHEAD: usize = 16_384;
 const REQUESTS_IN_FLIGHT: usize = 96;
@@ -89,9 +82,7 @@ pub(super) struct Round<'a> {
 #[derive(Default)]
 struct State {
     queue: Queue,
-    /// Roughly the output that the jobs so far will fill.
-    bytes_taken: u64,
-    is_on_disk: bool,
+    pace: Pace,
     remote: Option<Box<Remote>>,
     failure: Option<Error>,
 }
@@ -111,6 +102,28 @@ struct Request {
     want: Want,
     bytes: u64,
     tasks: Vec<Task>,
+}
+
+/// Arrives even if its request dies, since its part of the output would otherwise stay unwritten.
+struct Reply {
+    to: Sender<Arrival>,
+    asked: Option<(u64, Request)>,
+}
+
+impl Reply {
+    fn send(&mut self, fetched: Result<Option<Fetched>>) {
+        if let Some((id, request)) = self.asked.take() {
+            let _ = self.to.send((id, request, fetched));
+        }
+    }
+}
+
+impl Drop for Reply {
+    fn drop(&mut self) {
+        if self.asked.is_some() {
+            self.send(Err(error!(Source, "the request was abandoned")));
+        }
+    }
 }
 
 type Arrival = (u64, Request, Result<Option<Fetched>>);
@@ -134,34 +147,37 @@ impl Round<'_> {
             let requests = state.remote.as_ref().map_or(0, |remote| remote.started.saturating_sub(1));
             (first, state.queue.breadth(self.leaves).saturating_add(requests) as usize)
         };
-        let is_small =
-            |task: &Task| task.bytes() <= SMALL_FETCH && task.effort(&self.leaves[task.leaf]) <= SMALL_FETCH;
-        let may_grow = self.most_threads.is_none()
-            && breadth >= self.threads()
-            && matches!(&first, Some(Job::Local(tasks)) if is_small(&tasks[0]));
         pool::with_crew(&|| self.work(None, &mut |_| Ok(())), |crew| {
             crew.grow_to(breadth.min(self.threads() - 1));
-            let mut disk_reads = may_grow.then(pool::disk_reads);
+            let may_grow = self.most_threads.is_none() && breadth >= self.threads();
+            let mut watch = may_grow.then(pool::disk_reads);
             self.work(first, &mut |done| {
-                if disk_reads.take_if(|before| pool::disk_reads() > *before).is_some() {
-                    lock(&self.state).is_on_disk = true;
-                    crew.grow_to(breadth.min(THREADS_ON_DISK - 1));
+                if watch.is_some_and(|before| pool::disk_reads() > before) {
+                    watch = None;
+                    if lock(&self.state).pace.meet_disk() {
+                        crew.grow_to(breadth.min(THREADS_ON_DISK - 1));
+                    }
                 }
                 progress.as_mut().map_or(Ok(()), |progress| progress.tick(done, self.reading.total))
             });
         });
-        let state = &mut *lock(&self.state);
-        // A request whose task died would otherwise leave its part of the output unwritten.
-        let lost = state.remote.as_ref().is_some_and(|remote| !remote.in_flight.is_empty());
-        state.failure.take().or(lost.then(|| error!(Source, "a request was abandoned"))).map_or(Ok(()), Err)
+        lock(&self.state).failure.take().map_or(Ok(()), Err)
     }
 
     /// Does jobs until none is left or some thread has failed. After each, `tell` gets the elements done by all.
     fn work(&self, first: Option<Job>, tell: &mut dyn FnMut(u64) -> Result<()>) {
-        if let Err(error) = self.try_work(first, tell) {
+        let stop = |error| {
             let state = &mut *lock(&self.state);
             state.failure.get_or_insert(error);
             state.remote = None;
+        };
+        // After a panic too, the others must not wait for what this thread had taken.
+        match catch_unwind(AssertUnwindSafe(|| self.try_work(first, tell))) {
+            Ok(outcome) => outcome.unwrap_or_else(stop),
+            Err(panic) => {
+                stop(error!(Cancelled, "a thread panicked"));
+                resume_unwind(panic);
+            }
         }
     }
 
@@ -194,24 +210,14 @@ impl Round<'_> {
         if state.failure.is_some() {
             return Ok(None);
         }
-        let (mut local, mut remote, mut effort, mut exhausted) = (Tasks::new(), Vec::new(), 0u64, false);
-        let is_behind = state.remote.as_ref().is_some_and(|remote| !remote.waiting.is_empty());
-        // Jobs start small, to find out early whether the disk is waited on, and end small, so that threads finish together.
-        let left = self.reading.output_bytes.saturating_sub(state.bytes_taken);
-        let share =
-            (left / 2 / self.threads() as u64).min(JOB_BYTES).min(state.bytes_taken.saturating_mul(8));
-        let enough = state.bytes_taken.saturating_add(if state.is_on_disk { 0 } else { share });
-        while !is_behind
-            && !exhausted
-            && remote.len() < REMOTE_LOOKAHEAD
-            && local.len() < JOB_TASKS
-            && (effort < JOB_EFFORT || state.bytes_taken < enough)
-        {
+        let (mut local, mut remote, mut exhausted) = (Tasks::new(), Vec::new(), false);
+        let mut budget = state.pace.budget(self.reading.output_bytes, self.threads());
+        let has_backlog = state.remote.as_ref().is_some_and(|remote| !remote.waiting.is_empty());
+        while !has_backlog && !exhausted && !budget.is_spent() && remote.len() < REMOTE_LOOKAHEAD {
             match state.queue.next(self.leaves)? {
                 Some(task) if task.source().is_some_and(|source| source.is_remote()) => remote.push(task),
                 Some(task) => {
-                    effort = effort.saturating_add(task.effort(&self.leaves[task.leaf]));
-                    state.bytes_taken = state.bytes_taken.saturating_add(task.output_bytes());
+                    state.pace.spend(&mut budget, &task, task.effort(&self.leaves[task.leaf]));
                     local.push(task);
                 }
                 None => exhausted = true,
@@ -254,8 +260,8 @@ impl Remote {
         {
             let (id, source, want) = (self.started, request.source.clone(), request.want.clone());
             (self.started, self.bytes_in_flight) = (id + 1, self.bytes_in_flight + request.bytes);
-            let pending =
-                source::start_fetch(source, want, move |fetched| drop(sender.send((id, request, fetched))))?;
+            let mut reply = Reply { to: sender, asked: Some((id, request)) };
+            let pending = source::start_fetch(source, want, move |fetched| reply.send(fetched))?;
             self.in_flight.insert(id, pending);
         }
         if exhausted && self.waiting.is_empty() {

@@ -94,33 +94,24 @@ impl<'a> Worker<'a> {
         result
     }
 
-    /// For tasks that need no server. Each file is looked at once before its fetches, and once after.
+    /// For tasks that need no server.
     #[inline]
     pub(super) fn fetch_and_finish_all(&mut self, tasks: &mut [Task]) -> Result<()> {
-        for tasks in by_source(tasks) {
-            let first = &tasks[0];
-            let source = match &first.reference {
-                Reference::Missing => {
-                    self.each(tasks, Self::fill)?;
-                    continue;
-                }
-                Reference::Inline(bytes) => {
-                    self.finish_all(0, bytes, &Stamp::default(), tasks)?;
-                    continue;
-                }
-                Reference::Virtual { source, .. } => source,
-            };
-            let Some(file) = source.open().map_err(|error| self.blame(first, error))? else {
-                self.each(tasks, Self::absent)?;
-                continue;
-            };
-            self.each(tasks, |worker, _, task| worker.check_source(task, &file.stamp))?;
-            let finished = fetches(tasks, Cost::LOCAL)
-                .try_for_each(|(want, tasks)| self.fetch_and_finish(&file, &want, tasks));
-            // Bytes that fail to decode because the file is changing should be blamed on the change.
-            file.check_unchanged(source).map_err(|error| self.blame(first, error)).and(finished)?;
-        }
-        Ok(())
+        by_source(tasks).try_for_each(|tasks| match &tasks[0].reference {
+            Reference::Missing => self.each(tasks, Self::fill),
+            Reference::Inline(bytes) => self.finish_all(0, bytes, &Stamp::default(), tasks),
+            Reference::Virtual { source, .. } => {
+                let finished = source.with_file(|file| {
+                    self.each(tasks, |worker, _, task| worker.check_source(task, &file.stamp))?;
+                    fetches(tasks, Cost::LOCAL)
+                        .try_for_each(|(want, tasks)| self.fetch_and_finish(file, &want, tasks))
+                });
+                // Bytes that fail to decode because the file is changing are blamed on the change.
+                finished
+                    .map_err(|error| self.blame(&tasks[0], error))?
+                    .unwrap_or_else(|| self.each(tasks, Self::absent))
+            }
+        })
     }
 
     /// For tasks that one fetch serves.
@@ -276,8 +267,10 @@ impl<'a> Worker<'a> {
         stored: &[u8],
     ) -> Result<()> {
         let leaf = self.leaf(task);
-        let whole =
-            bytes::Bytes::copy_from_slice(scratch.decoder.decode(&leaf.chain.codecs, stored, None)?);
+        let decoded = scratch.decoder.decode(&leaf.chain.codecs, stored, None)?;
+        let mut whole = limits::with_capacity(decoded.len() as u64)?;
+        whole.extend_from_slice(decoded);
+        let whole = bytes::Bytes::from(whole);
         let (entries, len) = leaf.index_size(shard, task.chunk)?;
         let size = whole.len() as u64;
         ensure!(size >= len, Chunk, "the shard is shorter than its index of {len} bytes");

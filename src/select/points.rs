@@ -22,7 +22,7 @@ pub(super) fn sort_by_cell(cuts: &impl Cuts, points: &Points) -> Result<Sorted> 
         width @ 4.. => by_counting(cuts, points, width)?,
         _ => None,
     };
-    Ok(counted.unwrap_or_else(|| by_comparing(cuts, points)))
+    counted.map_or_else(|| by_comparing(cuts, points), Ok)
 }
 
 /// Counts the points in each cell of the box around them, unless it has far more cells than there are points.
@@ -108,18 +108,22 @@ impl<'a, C: Cuts> Ruler<'a, C> {
     }
 }
 
-fn by_comparing(cuts: &impl Cuts, points: &Points) -> Sorted {
-    let (axes, all, width) = (points.axes(), points.coords(), points.axes().len());
+fn by_comparing(cuts: &impl Cuts, points: &Points) -> Result<Sorted> {
+    let (axes, all, width, count) = (points.axes(), points.coords(), points.axes().len(), points.out().len());
+    if count > 1 << 20 {
+        limits::check_room(count as u64 * (48 + 24 * width as u64))?;
+    }
     let cell_of =
         |row: usize| axes.iter().zip(&all[row * width..]).map(|(&axis, &index)| cuts.cell_of(axis, index));
-    let mut rows: Vec<usize> = (0..points.out().len()).collect();
-    if width == 1 {
-        let mut keyed: Vec<(u64, usize)> = all.iter().copied().zip(rows).collect();
+    let rows: Vec<usize> = if width == 1 {
+        let mut keyed: Vec<(u64, usize)> = all.iter().copied().zip(0..).collect();
         keyed.sort_by_key(|&(index, _)| index);
-        rows = keyed.into_iter().map(|(_, row)| row).collect();
+        keyed.into_iter().map(|(_, row)| row).collect()
     } else {
+        let mut rows: Vec<_> = (0..count).collect();
         rows.sort_by_cached_key(|&row| cell_of(row).collect::<Coords>());
-    }
+        rows
+    };
 
     let (mut cells, mut starts, mut local) = (Vec::new(), Vec::new(), Vec::with_capacity(all.len()));
     let mut spans = vec![0..0; width];
@@ -136,5 +140,5 @@ fn by_comparing(cuts: &impl Cuts, points: &Points) -> Sorted {
     }
     starts.push(rows.len());
     let out = rows.into_iter().map(|row| points.out()[row]).collect();
-    Sorted { points: Points::new(axes.into(), local, out), cells, starts }
+    Ok(Sorted { points: Points::new(axes.into(), local, out), cells, starts })
 }

@@ -1,4 +1,4 @@
-//! Local files: opened once, kept in a pool below the descriptor limit, and looked at again before each use.
+//! Local files: opened once, kept in a pool below the descriptor limit, and looked at again with each use.
 
 use std::collections::VecDeque;
 use std::fs::{self, File, Metadata};
@@ -7,7 +7,7 @@ use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, Weak};
 
-use super::{Source, Stamp};
+use super::{Options, Source, Stamp};
 use crate::error::{Error, Result, ensure, error};
 use crate::process::PerProcess;
 
@@ -50,9 +50,7 @@ impl Source {
     /// The file as it is now, permitted and matching its stamp; `None` if it does not exist.
     pub(crate) fn open(self: &Arc<Self>) -> Result<Option<Arc<OpenFile>>> {
         let pooled = self.file.lock().clone();
-        if let Some(file) = &pooled
-            && fs::metadata(&file.path).is_ok_and(|now| identity(&now) == file.identity)
-        {
+        if pooled.as_ref().is_some_and(|file| file.is_current()) {
             return Ok(pooled);
         }
         let Some(file) = self.open_afresh()?.map(Arc::new) else { return Ok(None) };
@@ -61,6 +59,26 @@ impl Source {
             shrink_pool(descriptor_share());
         }
         Ok(Some(file))
+    }
+
+    /// Lends the file to `read`, and fails if a stamped one was changed meanwhile; `None` if it does not exist.
+    ///
+    /// A look at the file costs as much as a small read. So one that must be looked at afterwards is not looked at
+    /// before, unless it is mapped and reading past its end would be fatal.
+    #[inline]
+    pub(crate) fn with_file<T>(self: &Arc<Self>, read: impl FnOnce(&OpenFile) -> T) -> Result<Option<T>> {
+        let Options { verify, mmap, .. } = self.access.options;
+        let is_verified = verify && self.stamp().is_some();
+        let pooled = (is_verified && !mmap).then(|| self.file.lock().clone()).flatten();
+        let Some(file) = pooled.map_or_else(|| self.open(), |file| Ok(Some(file)))? else { return Ok(None) };
+        let result = read(&file);
+        if is_verified && !file.is_current() {
+            if self.open()?.is_none() {
+                return Ok(None);
+            }
+            self.check_unchanged(self.stamp(), &stamp(&file.file.metadata().map_err(unreadable)?))?;
+        }
+        Ok(Some(result))
     }
 
     fn local_path(&self) -> Result<PathBuf> {
@@ -162,12 +180,9 @@ impl OpenFile {
         })
     }
 
-    /// Fails if a stamped source was written to while it was being read.
-    pub(crate) fn check_unchanged(&self, source: &Source) -> Result<()> {
-        if source.stamp().is_none() {
-            return Ok(());
-        }
-        source.check_unchanged(source.stamp(), &stamp(&self.file.metadata().map_err(unreadable)?))
+    /// Whether its path still leads to it, and it is as it was.
+    fn is_current(&self) -> bool {
+        fs::metadata(&self.path).is_ok_and(|now| identity(&now) == self.identity)
     }
 
     /// The file from its start, as a stream.

@@ -154,12 +154,13 @@ impl Source {
         if self.is_remote {
             return remote::fetch(self, want);
         }
-        let Some(file) = self.open()? else { return Ok(None) };
-        let range = want.within(file.size())?;
-        let mut bytes = crate::limits::zeroed(range.end - range.start)?;
-        file.read_at(range.start, &mut bytes)?;
-        file.check_unchanged(self)?;
-        Ok(Some(Fetched { bytes: bytes.into(), stamp: file.stamp.clone() }))
+        let read = |file: &OpenFile| {
+            let range = want.within(file.size())?;
+            let mut bytes = crate::limits::zeroed(range.end - range.start)?;
+            file.read_at(range.start, &mut bytes)?;
+            Ok(Fetched { bytes: bytes.into(), stamp: file.stamp.clone() })
+        };
+        self.with_file(read)?.transpose()
     }
 
     /// All of a small file, or `None` if it does not exist.

@@ -66,10 +66,31 @@ enum Groups {
 }
 
 impl Windows {
-    pub(crate) fn new(mut whole: Transfer, element_size: u64, cost: Cost) -> Self {
+    #[inline]
+    pub(crate) fn new(whole: Transfer, element_size: u64, cost: Cost) -> Self {
         let cost =
             Cost { max_gap: cost.max_gap / element_size, max_len: (cost.max_len / element_size).max(1) };
-        whole.order_by_source();
+        if !whole.is_interleaved() {
+            return Self::cut(whole, true, cost);
+        }
+        // Windows may then overlap, and in the wrong order each point fetches much of the chunk again.
+        let (outside, inside) = (Self::cut(whole.clone(), true, cost), Self::cut(whole, false, cost));
+        std::cmp::min_by_key(outside, inside, |windows| windows.price(cost))
+    }
+
+    /// The elements fetched, with each fetch counted as a gap that is just worth reading.
+    fn price(&self, cost: Cost) -> u64 {
+        let distinct = if let Groups::Even { .. } = self.groups { 1 } else { self.group_count };
+        let spans = (0..distinct).map(|n| self.get(n).source_bytes(1));
+        let each: u64 = spans
+            .map(|span| (span.end - span.start).saturating_add(cost.max_gap))
+            .fold(0, u64::saturating_add);
+        each.saturating_mul(self.len / distinct)
+    }
+
+    /// `cost` counts elements.
+    fn cut(mut whole: Transfer, points_by_widest: bool, cost: Cost) -> Self {
+        whole.order_by_source(points_by_widest);
         if whole.lanes.is_empty() {
             return Self { whole, cut: 0, groups: Groups::Even { items: 1 }, group_count: 1, len: 1 };
         }

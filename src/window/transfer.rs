@@ -22,8 +22,8 @@ pub(crate) struct Transfer {
 pub(crate) enum Lane {
     /// Item `n` is `(n * from, n * to)`.
     Even { count: u64, from: u64, to: i64 },
-    /// `stride` is the factor's, and `pitch` the widest source stride of its axes.
-    Listed { items: Arc<[(u64, i64)]>, rows: Range<usize>, stride: u64, pitch: u64 },
+    /// `stride` is the factor's, and `pitches` the narrowest and the widest source stride of its axes.
+    Listed { items: Arc<[(u64, i64)]>, rows: Range<usize>, stride: u64, pitches: [u64; 2] },
 }
 
 impl Lane {
@@ -40,6 +40,14 @@ impl Lane {
         match self {
             Lane::Even { from, to, .. } => (n * from, n as i64 * to),
             Lane::Listed { items, rows, .. } => items[rows.start + n as usize],
+        }
+    }
+
+    #[inline]
+    fn pitches(&self) -> [u64; 2] {
+        match self {
+            Lane::Even { from, .. } => [*from; 2],
+            Lane::Listed { pitches, .. } => *pitches,
         }
     }
 
@@ -97,14 +105,16 @@ impl Transfer {
                             out as i64 * stride,
                         )
                     });
-                    let (rows, pitch) = (0..items.len(), pitches.iter().copied().max().unwrap_or(0));
+                    let rows = 0..items.len();
+                    let extremes =
+                        [pitches.iter().min(), pitches.iter().max()].map(|pitch| pitch.copied().unwrap_or(0));
                     match rows.len() {
                         1 => transfer.shift(items.next().unwrap_or_default()),
                         _ => transfer.lanes.push(Lane::Listed {
                             items: items.collect(),
                             rows,
                             stride: factor.stride,
-                            pitch,
+                            pitches: extremes,
                         }),
                     }
                 }
@@ -145,8 +155,17 @@ impl Transfer {
         self.shift(first);
     }
 
+    /// Whether some points have axes on both sides of another lane's, so that no order of lanes is the source's.
+    pub(super) fn is_interleaved(&self) -> bool {
+        let encloses = |[narrow, wide]: [u64; 2]| {
+            self.lanes.iter().any(|lane| (narrow + 1..wide).contains(&lane.pitches()[0]))
+        };
+        self.lanes.iter().any(|lane| encloses(lane.pitches()))
+    }
+
     /// Puts the widest source stride first, and each lane's items in rising source order.
-    pub(super) fn order_by_source(&mut self) {
+    /// Points count by the widest stride of their axes, or else by the narrowest.
+    pub(super) fn order_by_source(&mut self, by_widest: bool) {
         for lane in &mut self.lanes {
             if let Lane::Listed { items, .. } = lane
                 && !items.is_sorted_by_key(|item| item.0)
@@ -154,10 +173,7 @@ impl Transfer {
                 Arc::make_mut(items).sort_unstable_by_key(|item| item.0);
             }
         }
-        self.lanes.sort_unstable_by_key(|lane| {
-            let (Lane::Even { from: pitch, .. } | Lane::Listed { pitch, .. }) = lane;
-            Reverse(*pitch)
-        });
+        self.lanes.sort_unstable_by_key(|lane| Reverse(lane.pitches()[usize::from(by_widest)]));
     }
 
     /// Puts the widest output stride first, so that the output is written in order.

@@ -334,3 +334,17 @@ def test_attributes_cannot_be_edited_unnoticed():
         with pytest.raises(TypeError, match="cannot be edited"):
             edit()
     assert attrs == pickle.loads(pickle.dumps(attrs)) == {"title": "a"}
+
+
+@linux_only
+@pytest.mark.parametrize("shape", [(2, 500, 500), (5000, 20, 5)])
+def test_points_on_both_sides_of_a_slice_fetch_the_chunk_about_once(shape):
+    values = noise(shape, "f4")
+    array, key = stored(values), np.s_[np.arange(400) % shape[0], :, np.arange(400) % shape[2]]
+    assert_same(array[key], values[key])
+    assert bytes_read(lambda: array[key]) <= values.nbytes
+
+
+def test_any_byte_but_zero_reads_as_one_in_a_boolean():
+    array = zw.open({".zarray": {"shape": [3], "chunks": [3], "dtype": "|b1"}, "0": bytes([0, 1, 255])})
+    assert array[...].view("u1").tolist() == [0, 1, 1]

@@ -238,3 +238,13 @@ zw.enable()
 assert kinds() == ("zarrweave", "zarrweave")
 """
     subprocess.run([sys.executable, "-W", "error::UserWarning", "-c", script], check=True)
+
+
+def test_a_relative_store_follows_the_working_directory(monkeypatch):
+    for value, folder in enumerate([".", "other"], 1):
+        zarr.create_array(f"{folder}/a.zarr", data=np.full(3, value))
+    with zw.enable():
+        array = zarr.open_array("a.zarr", mode="r")
+    assert array[:].tolist() == [1, 1, 1]
+    monkeypatch.chdir("other")
+    assert array[:].tolist() == [2, 2, 2]

@@ -73,6 +73,7 @@ static SEXP array_part_count(SEXP array) {
 static SEXP array_locate(SEXP array, SEXP index) {
   size_t part;
   uint64_t within;
+  if (XLENGTH(index) != 1) fail_with("index", "an index must be one number");
   CHECK(zw_array_locate, node_of(array), *positions_of(index), &part, &within);
   return counts_to_r((const uint64_t[]){part, within}, 2);
 }

@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import math
+import os
 import re
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
@@ -63,7 +64,7 @@ class _Target:
     def __init__(self, metadata: Any, store: Store | LocalStore) -> None:
         self.metadata, self.store = metadata, store
         self.key_depth = metadata.encode_chunk_key((0,) * metadata.ndim).count("/") + 1
-        self.arrays: dict[str, Array | None] = {}
+        self.arrays: dict[tuple[str, str], Array | None] = {}
         self.is_regular = metadata.zarr_format == 2 or not hasattr(metadata.chunk_grid, "chunk_shapes")
         self.stored_type = metadata.dtype.to_native_dtype()
         # In v2 zarr gives the stored byte order, so such elements pass through as opaque bytes.
@@ -78,13 +79,16 @@ class _Target:
         return path[1:], list(map(int, _DIGITS.findall(key, len(path))))[: self.metadata.ndim]
 
     def array(self, path: str) -> Array | None:
-        if path not in self.arrays:
+        # A store's relative root follows the working directory.
+        is_relative = isinstance(self.store, LocalStore) and not self.store.root.is_absolute()
+        key = os.getcwd() if is_relative else "", path
+        if key not in self.arrays:
             try:
                 array = self._open(path)
             except (FormatError, LimitError, KeyError):
                 array = None
-            self.arrays[path] = array if array is not None and array._description["decodable"] else None
-        return self.arrays[path]
+            self.arrays[key] = array if array is not None and array._description["decodable"] else None
+        return self.arrays[key]
 
     def _open(self, path: str) -> Array | None:
         if isinstance(self.store, Store):
