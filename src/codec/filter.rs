@@ -1,4 +1,5 @@
-//! Filters that rearrange or re-express values. Their arithmetic follows NumPy's, so results match to the bit.
+//! Filters that rearrange or re-express values. Their arithmetic follows NumPy's, so results match to the bit,
+//! except that a value past its type's range saturates and that 64-bit integers are never rounded through floats.
 
 use super::compression::{Fault, invalid};
 use super::element::swap_words;

@@ -28,11 +28,7 @@ pub(super) fn in_common_terms(parts: &[Array]) -> Result<Vec<Array>> {
 
 /// The numbers in `bytes`, if the type has an order.
 pub(super) fn numbers(dtype: &DataType, bytes: &[u8]) -> Option<Vec<Number>> {
-    let dtype = if matches!(dtype, DataType::DateTime(_) | DataType::TimeDelta(_)) {
-        &DataType::Int64
-    } else {
-        dtype
-    };
+    let dtype = if dtype.is_time() { &DataType::Int64 } else { dtype };
     bytes.chunks_exact(dtype.size()?).map(|element| dtype.number(element)).collect()
 }
 

@@ -68,6 +68,9 @@ impl ArrayDocument {
         let (mut dtype, packing) = DataType::parse(document.field("dtype", "a type", Some)?)?;
         let chain = Chain::from_v2(document, &mut dtype, packing.clone(), shape.len())?;
         let mut meta = parse_meta(document, dtype, &packing, shape.len())?;
+        if document.get("fill_value").is_null() {
+            meta.fill = meta.dtype.null_fill();
+        }
         // kerchunk gives plain HDF5 a fill of zero that marks nothing.
         let is_plain_hdf5 =
             !shape.is_empty() && meta.dims.iter().all(|dim| dim.as_deref().is_some_and(is_phony));

@@ -159,7 +159,7 @@ fn has_v2_form(chain: &Chain, dtype: &DataType) -> bool {
 }
 
 /// The `fill_value` and attributes that keep both the storage fill and the marker, if any do.
-/// In v2 one value is both, and `null` stands for zeros and no marker.
+/// In v2 one value is both, and `null` stands for zeros, or for NaT, and no marker.
 fn fill_and_marker(meta: &Meta, has_missing_chunks: bool) -> Option<(Option<Bytes>, Attrs)> {
     let (Meta { dtype, fill, .. }, mut attrs) = (meta, meta.cf_attrs());
     let element = |name| {
@@ -189,7 +189,7 @@ fn fill_and_marker(meta: &Meta, has_missing_chunks: bool) -> Option<(Option<Byte
             }
             Some(marker)
         }
-        _ if *fill == dtype.zero() => None,
+        _ if *fill == dtype.zero() && !dtype.is_time() => None,
         _ if is_marked_anyway => Some(fill.clone()),
         _ if has_missing_chunks => return None,
         _ => None,

@@ -100,6 +100,10 @@ impl Chain {
             let after_filter = chain.codecs.iter().any(|codec| codec.step != Step::Nothing);
             let after_delta = chain.codecs.iter().any(|codec| codec.id == "delta");
             match name {
+                "numcodecs.shuffle" if serialized && configuration.get("elementsize").is_null() => {
+                    let size = current.size().map(Json::from).map(|size| ("elementsize".into(), size));
+                    chain.codecs.push(Codec::new(name, size.into_iter().collect()));
+                }
                 _ if serialized => chain.codecs.push(Codec::new(name, settings())),
                 "transpose" if !after_delta => chain.transpose(configuration)?,
                 "bytes" | "endian" if dtype.size().is_some() => {
@@ -282,7 +286,14 @@ fn stored_type(step: &Step) -> Option<&DataType> {
 fn typed_filter(name: &str, mut settings: Object, current: &mut DataType) -> Codec {
     let typed = ["delta", "quantize", "astype", "fixedscaleoffset"];
     if typed.contains(&name.trim_start_matches("numcodecs.")) {
-        settings.entry(type_settings(name).1.into()).or_insert(current.to_numpy(false));
+        let (stored, decoded) = type_settings(name);
+        settings.entry(decoded.into()).or_insert(current.to_numpy(false));
+        // Here a filter passes on values and not bytes, so the byte order that it names means nothing.
+        for setting in [stored, decoded] {
+            if let Some(Json::Text(name)) = settings.get_mut(setting) {
+                *name = name.replace('>', "<");
+            }
+        }
     }
     let mut codec = Codec::new(name, settings);
     match &codec.step {

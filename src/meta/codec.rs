@@ -103,8 +103,7 @@ pub(crate) struct Typed {
 impl Typed {
     fn parse(name: &Json) -> Option<Self> {
         let (dtype, packing) = DataType::parse(name).ok()?;
-        let numeric = dtype.is_real()
-            || matches!(dtype, DataType::Bool | DataType::DateTime(_) | DataType::TimeDelta(_));
+        let numeric = dtype.is_real() || dtype.is_time() || dtype == DataType::Bool;
         numeric.then(|| Self { dtype, big: packing == Packing::Big })
     }
 
@@ -126,7 +125,13 @@ impl Codec {
     }
 
     pub(crate) fn from_v2(description: &Json) -> Result<Self> {
-        Ok(Self::new(description.text("id")?, description.as_object().cloned().unwrap_or_default()))
+        let (id, mut settings) =
+            (description.text("id")?, description.as_object().cloned().unwrap_or_default());
+        // v3 has another default, so this one is spelled out.
+        if id == "shuffle" && description.get("elementsize").is_null() {
+            settings.insert("elementsize".into(), 4.into());
+        }
+        Ok(Self::new(id, settings))
     }
 
     pub(crate) fn to_v2(&self) -> Json {
@@ -202,7 +207,9 @@ fn step(id: &str, settings: &Json) -> Option<Step> {
     let typed = |name: &str| Typed::parse(settings.get(name));
     let types = || {
         let stored = if settings.get("astype").is_null() { "dtype" } else { "astype" };
+        // NumPy's arithmetic on times has units and NaT, which ours lacks.
         Some((typed(stored)?, typed("dtype")?))
+            .filter(|(stored, decoded)| !stored.dtype.is_time() && !decoded.dtype.is_time())
     };
     let checksum = |kind, by_default| Step::Checksum {
         kind,
@@ -215,14 +222,14 @@ fn step(id: &str, settings: &Json) -> Option<Step> {
         "imagecodecs_delta" => Step::Filter(predictor(settings, false)?),
         "imagecodecs_floatpred" => Step::Filter(predictor(settings, true)?),
         "packbits" => Step::Filter(Filter::PackBools),
-        "shuffle" => {
-            let size = settings.get("elementsize");
-            Step::Filter(Filter::Shuffle { size: if size.is_null() { 4 } else { size.as_count()? as usize } })
-        }
+        "shuffle" => Step::Filter(Filter::Shuffle { size: settings.get("elementsize").as_count()? as usize }),
         "delta" => types().map(|(stored, decoded)| Step::Filter(Filter::Delta { stored, decoded }))?,
         "quantize" => types().map(|(stored, decoded)| Step::Filter(Filter::Cast { stored, decoded }))?,
         "astype" => {
-            Step::Filter(Filter::Cast { stored: typed("encode_dtype")?, decoded: typed("decode_dtype")? })
+            let (stored, decoded) = (typed("encode_dtype")?, typed("decode_dtype")?);
+            let changes_unit =
+                stored.dtype.is_time() && decoded.dtype.is_time() && stored.dtype != decoded.dtype;
+            (!changes_unit).then_some(Step::Filter(Filter::Cast { stored, decoded }))?
         }
         "fixedscaleoffset" => {
             let (stored, decoded) = types()?;

@@ -68,6 +68,10 @@ impl Field {
 }
 
 impl DataType {
+    pub(crate) fn is_time(&self) -> bool {
+        matches!(self, Self::DateTime(_) | Self::TimeDelta(_))
+    }
+
     /// Whether a record has a field that is itself an array, which Zarr v3 cannot describe.
     pub(crate) fn has_shaped_field(&self) -> bool {
         let Self::Record(fields) = self else { return false };

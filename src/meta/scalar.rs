@@ -22,6 +22,11 @@ impl DataType {
         vec![0; self.size().unwrap_or(0)].into()
     }
 
+    /// What a `fill_value` of null stands for in Zarr v2, as zarr-python reads it: "not a time", or else zeros.
+    pub(crate) fn null_fill(&self) -> Bytes {
+        if self.is_time() { i64::MIN.to_le_bytes().to_vec().into() } else { self.zero() }
+    }
+
     /// Reads a `fill_value`. A record given in base64 is packed as `packing` says.
     pub(crate) fn parse_fill(&self, value: &Json, packing: &Packing) -> Result<Bytes> {
         if let Some(size) = self.size().filter(|&size| size > 1 << 16) {

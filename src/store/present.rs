@@ -46,6 +46,8 @@ fn is_portable(chain: &Chain, dtype: &DataType) -> bool {
     !dtype.has_shaped_field()
         && chain.levels().all(|level| {
             !matches!(level.serializer, Serializer::Elements(Packing::Fields { .. }))
+                // zarr-python checks inner chunks against the shard's shape before it is transposed.
+                && (level.shard().is_none() || level.order.is_sorted())
                 && level.codecs.iter().enumerate().all(is_portable_step)
         })
 }

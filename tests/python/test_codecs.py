@@ -1,4 +1,5 @@
 import gzip
+import json
 from pathlib import Path
 
 import imagecodecs
@@ -171,3 +172,25 @@ def test_tiffs_delta_works_on_the_bits_of_floats(dtype):
 def test_delta_keeps_a_negative_zero():
     values, codec = np.float32([-0.0, 1]), numcodecs.Delta("<f4")
     assert one_chunk(values, codec.encode(values).data, codec.get_config()).tobytes() == values.tobytes()
+
+
+@pytest.mark.parametrize("codec", [numcodecs.AsType("m8[h]", "m8[s]"), numcodecs.Delta("m8[s]", "m8[h]")])
+def test_filters_that_compute_with_times_are_refused(codec):
+    values = np.array([10800, 3600], "m8[s]")
+    with pytest.raises(zw.ChunkError, match=codec.codec_id):
+        one_chunk(values, codec.encode(values).tobytes(), codec.get_config())
+
+
+def test_shuffle_has_each_formats_own_default_size():
+    values = np.arange(1, 5, dtype="<i8")
+    v2 = {"shape": [4], "chunks": [4], "dtype": "<i8", "filters": [{"id": "shuffle"}]}
+    array = zw.open({".zarray": v2, "0": bytes(numcodecs.Shuffle(4).encode(values))})
+    assert array[...].tolist() == zarr.open_array(zw.Store(array), mode="r")[...].tolist() == [1, 2, 3, 4]
+    v3 = json.loads(json.dumps(zarr.create_array({}, data=values, compressors=None).metadata.to_dict()))
+    v3["codecs"].append({"name": "numcodecs.shuffle", "configuration": {}})
+    assert zw.open({"zarr.json": v3, "c/0": bytes(numcodecs.Shuffle(8).encode(values))})[...].tolist() == [
+        1,
+        2,
+        3,
+        4,
+    ]
