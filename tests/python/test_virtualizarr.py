@@ -207,3 +207,17 @@ def test_references_are_untrusted(monkeypatch, tmp_path):
 def test_what_it_cannot_hold_is_refused(make, reason):
     with pytest.raises(zw.FormatError, match=rf"{reason}.*\.zw"):
         make().to_virtualizarr()
+
+
+@pytest.mark.parametrize("marker", [-999.0, None])
+def test_values_survive_virtualizarrs_own_kerchunk_writer(marker):
+    dataset = xr.Dataset({"v": ("x", [0, np.nan, 2])})
+    dataset.to_netcdf("a.nc", format="NETCDF3_CLASSIC", encoding={"v": {"_FillValue": marker}})
+    zw.scan("a.nc").to_virtualizarr().vz.to_kerchunk("a.json", format="json")
+    xr.testing.assert_equal(xr.load_dataset("a.json", engine="zarrweave"), dataset)
+
+
+def test_an_unwritten_variable_comes_in_as_fill():
+    with h5py.File("a.h5", "w") as file:
+        file.create_dataset("v", (4,), "f4", fillvalue=-9)
+    assert zw.from_virtualizarr(virtual("a.h5"))["v"][...].tolist() == [-9] * 4

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 from .. import options as _options
 from ..array import Array
 from ..errors import FormatError
+from ..grid import Grid
 from ..group import Group
 from ..metadata import zarr_document
 from ..options import Options
@@ -89,6 +90,10 @@ def _from_virtual(variable: "xr.Variable[Any, Any]", path: str, options: Options
     try:
         # VirtualiZarr has no public way out that does not loop over the chunks.
         table = Table.from_arrays(theirs._paths, theirs._offsets, theirs._lengths, theirs._inlined)
+        if not table.locations and not table.inline:
+            # VirtualiZarr gives the manifest of an unwritten variable the array's shape, and not the grid's.
+            grid = Grid({name: document[name] for name in ("shape", "chunk_grid")})
+            table = Table.from_entries({}, grid.grid_shape)
         table.locations = [
             url[len("file://") :] if url.startswith("file:///") else url for url in table.locations
         ]

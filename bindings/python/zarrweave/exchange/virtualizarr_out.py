@@ -1,7 +1,10 @@
 """References as a VirtualiZarr dataset or tree."""
 
+import math
 from collections.abc import Hashable
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from ..array import Array
 from ..group import Group
@@ -105,5 +108,11 @@ def _virtual(array: Array, dims: tuple[Hashable, ...], path: str) -> "xr.Variabl
         name: value if name == "_FillValue" else array.attrs[name]
         for name, value in stored.document["attributes"].items()
     }
-    bare = type(stored.metadata).from_dict(stored.document | {"attributes": {}, "dimension_names": None})
+    changes: dict[str, Any] = {"attributes": {}, "dimension_names": None}
+    # VirtualiZarr's Kerchunk writer turns the fill into the marker. With no missing chunk, the fill is free.
+    if len(table.ids) == math.prod(table.shape) and array.dtype.kind in "iuf":
+        unmarked = np.nan if array.dtype.kind == "f" else array.fill_value
+        marker = array.marker if isinstance(array.marker, np.generic) else array.dtype.type(unmarked)
+        changes["fill_value"] = stored.metadata.data_type.to_json_scalar(marker, zarr_format=3)
+    bare = type(stored.metadata).from_dict(stored.document | changes)
     return xr.Variable(dims, ManifestArray(bare, manifest), attrs)
