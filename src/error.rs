@@ -43,7 +43,7 @@ pub enum ErrorKind {
 pub struct Error {
     kind: ErrorKind,
     message: Box<str>,
-    /// Whether a server answered 403, which some do for a file that is merely absent.
+    /// Whether the store refused access, as some servers do for a file that is merely absent.
     pub(crate) is_forbidden: bool,
 }
 
@@ -81,7 +81,6 @@ impl Error {
         Self { kind, ..self }
     }
 
-    #[cfg(feature = "remote")]
     pub(crate) fn forbidden(self) -> Self {
         Self { is_forbidden: true, ..self }
     }

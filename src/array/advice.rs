@@ -68,6 +68,7 @@ fn seen_through(factor: &Factor, grid: &Grid) -> Result<Axis> {
     };
     let mut runs = Vec::<Run>::new();
     match &factor.picks {
+        Picks::Span(span) if span.step >= axis.size_bounds().1 => return Axis::regular(len, 1),
         &Picks::Span(Span { start, step, backwards, .. }) => {
             let mut taken = 0;
             while taken < len {

@@ -74,13 +74,16 @@ fn open_remote(source: &Arc<Source>) -> Result<Option<Node>> {
     let shown = source.to_string();
     let name = shown.split('?').next().and_then(|path| path.rsplit('/').next()).unwrap_or_default();
     if name.is_empty() || [".zarr", ".parq", ".parquet"].iter().any(|ending| name.ends_with(ending)) {
-        return Ok(zarr::open(source)?.or_else(|| open_file(source).ok().flatten()));
+        // For a folder, a server may refuse or answer with a page.
+        let is_no_file = |error: &crate::Error| error.is_forbidden || error.kind() != ErrorKind::Source;
+        let as_file =
+            || open_file(source).or_else(|error| if is_no_file(&error) { Ok(None) } else { Err(error) });
+        return zarr::open(source)?.map_or_else(as_file, |node| Ok(Some(node)));
     }
     match open_file(source) {
         Ok(None) => {
             zarr::open(source).or_else(|error| if error.is_forbidden { Ok(None) } else { Err(error) })
         }
-        // For a folder, a server may refuse or answer with a page.
         Err(error) if !name.contains('.') => zarr::open(source).ok().flatten().map(Some).ok_or(error),
         opened => opened,
     }
@@ -89,7 +92,7 @@ fn open_remote(source: &Arc<Source>) -> Result<Option<Node>> {
 fn open_file(source: &Arc<Source>) -> Result<Option<Node>> {
     let access = source.access().within(&source::parent(source.location()))?;
     if source.is_remote() {
-        let Some(Fetched { bytes, stamp }) = source.fetch(Want::Range(0..HEAD_BYTES))? else {
+        let Some(Fetched { bytes, stamp, .. }) = source.fetch(Want::Range(0..HEAD_BYTES))? else {
             return Ok(None);
         };
         let (label, source) = (root_label(source, &stamp, true), source.with_stamp(Some(stamp)));

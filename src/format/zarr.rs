@@ -25,7 +25,7 @@ pub(super) fn open(folder: &Arc<Source>) -> Result<Option<Node>> {
         let (document, stamp) = match read_json(folder, file) {
             Ok(Some(found)) => found,
             Ok(None) => continue,
-            Err(error) if error.is_forbidden => {
+            Err(error) if error.is_forbidden && folder.is_remote() => {
                 refusal.get_or_insert(error);
                 continue;
             }
@@ -97,12 +97,13 @@ impl Subfolders {
     fn implied(&self, name: &str) -> Result<Option<Node>> {
         limits::check_nesting(self.depth)?;
         let (folder, label) = (self.folder.child(name), self.label.child(name));
-        // Links could lead round in circles, and nothing marks this folder as part of the hierarchy.
-        let is_link = folder.path().is_some_and(|path| path.is_symlink());
-        let can_list = !name.starts_with('.') && !is_link && folder.list().is_ok();
+        if name.starts_with('.') || !folder.is_plain_folder() {
+            return Ok(None);
+        }
         let members = Subfolders { folder, is_v3: self.is_v3, label: label.clone(), depth: self.depth + 1 };
-        Ok((can_list && !members.names()?.is_empty())
-            .then(|| Group::lazy(members, Attrs::default(), label).into()))
+        let names =
+            members.names().or_else(|error| if error.is_forbidden { Ok(vec![]) } else { Err(error) })?;
+        Ok((!names.is_empty()).then(|| Group::lazy(members, Attrs::default(), label).into()))
     }
 
     /// A group's members are in its own Zarr format, but the other is tried too, since writers mix them.

@@ -148,10 +148,14 @@ impl<'a> Worker<'a> {
         tasks: &[Task],
         fetched: Result<Option<Fetched>>,
     ) -> Result<()> {
-        let Some(Fetched { bytes, stamp }) = fetched.map_err(|error| self.blame(&tasks[0], error))? else {
+        let Some(Fetched { bytes, stamp, .. }) = fetched.map_err(|error| self.blame(&tasks[0], error))?
+        else {
             return self.each(tasks, Self::absent);
         };
         self.each(tasks, |worker, _, task| worker.check_source(task, &stamp))?;
+        if stamp.size.is_none() {
+            self.each(&tasks[..1], |_, _, task| probe_size(task))?;
+        }
         self.finish_all(if let Want::Range(range) = want { range.start } else { 0 }, &bytes, &stamp, tasks)
     }
 
@@ -314,4 +318,19 @@ impl<'a> Worker<'a> {
                 .try_for_each(|(output, piece)| fill(output, Transfer::repeating(&piece.factors))),
         }
     }
+}
+
+/// A window of a whole file means something only if that file has the chunk's size, which some servers do not tell.
+fn probe_size(task: &Task) -> Result<()> {
+    if let (Reference::Virtual { source, range: None }, Action::Window { .. }, Some(size)) =
+        (&task.reference, &task.action, task.size)
+    {
+        let end = source.fetch(Want::Range(size - 1..size + 1))?.ok_or_else(source::absent)?.bytes;
+        ensure!(
+            end.len() == 1,
+            Chunk,
+            "the file does not have the {size} bytes that the chunk's shape and type need"
+        );
+    }
+    Ok(())
 }

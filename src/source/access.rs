@@ -168,12 +168,11 @@ impl Access {
         }
         let shown = address.to_string();
         let prefix = Some(address::parent(&shown)).filter(|folder| folder != "/").unwrap_or(shown.clone());
-        bail!(
-            Access,
-            "reading {shown} is not allowed: {reason}. If you trust these references, pass allow=[{}] or set ZARRWEAVE_ALLOW={}",
-            Quoted(&prefix),
-            shell_word(&prefix)
-        )
+        // The variable is a list with commas.
+        let variable = format!(" or set ZARRWEAVE_ALLOW={}", shell_word(&prefix));
+        let remedy =
+            format!("pass allow=[{}]{}", Quoted(&prefix), if prefix.contains(',') { "" } else { &variable });
+        bail!(Access, "reading {shown} is not allowed: {reason}. If you trust these references, {remedy}")
     }
 }
 

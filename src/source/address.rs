@@ -79,6 +79,15 @@ pub(crate) fn redact(location: &str) -> Cow<'_, str> {
     if !(location.contains("://") && location.contains(['?', '@'])) {
         return location.into();
     }
+    // A password with a `/` or `?` cuts the authority short, which then ends in something that is not a port.
+    if let Some((scheme, rest)) = location.split_once("://")
+        && let Some((_, port)) =
+            rest.split(['/', '?']).next().and_then(|authority| authority.rsplit_once(':'))
+        && !(port.contains(['@', ']']) || port.bytes().all(|byte| byte.is_ascii_digit()))
+        && let Some((_, host)) = rest.rsplit_once('@')
+    {
+        return redact(&format!("{scheme}://{host}")).into_owned().into();
+    }
     let (path, query) = location.split_once('?').map_or((location, ""), |(path, _)| (path, "?<redacted>"));
     // A chain such as `zip://member::https://user@host/` has several authorities.
     let (mut shown, mut has_users) = (String::new(), false);

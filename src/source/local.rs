@@ -39,7 +39,8 @@ fn stamp(metadata: &Metadata) -> Stamp {
 }
 
 fn unreadable(cause: io::Error) -> Error {
-    error!(Source, "cannot read the source: {cause}")
+    let error = error!(Source, "cannot read the source: {cause}");
+    if cause.kind() == io::ErrorKind::PermissionDenied { error.forbidden() } else { error }
 }
 
 fn is_absent(cause: &io::Error) -> bool {

@@ -15,8 +15,10 @@ use std::fmt;
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use bytes::Bytes;
+use once_cell::race::OnceBox;
 
 pub(crate) use access::Access;
 pub(crate) use address::{Address, absolute, holds_credential, parent, redact};
@@ -33,6 +35,8 @@ pub struct Source {
     stamp: Option<Box<Stamp>>,
     access: Arc<Access>,
     is_remote: bool,
+    /// For a location with a `%`, the path that it was once found to mean; see [`Address::parse`].
+    settled_path: OnceBox<PathBuf>,
     file: local::Slot,
 }
 
@@ -49,6 +53,8 @@ pub(crate) struct Fetched {
     pub bytes: Bytes,
     /// The source as it was when read.
     pub stamp: Stamp,
+    /// When that was by the server's clock, if it told.
+    pub date: Option<SystemTime>,
 }
 
 impl Want {
@@ -74,6 +80,7 @@ impl Source {
             stamp: stamp.map(Box::new),
             access,
             is_remote,
+            settled_path: OnceBox::new(),
             file: Default::default(),
         }
         .into()
@@ -117,17 +124,39 @@ impl Source {
     }
 
     pub(crate) fn with_stamp(&self, stamp: Option<Stamp>) -> Arc<Self> {
-        Self::new(self.location().into(), stamp, self.access.clone())
+        let stamped = Self::new(self.location().into(), stamp, self.access.clone());
+        if let Some(path) = self.settled_path.get() {
+            let _ = stamped.settled_path.set(path.clone().into());
+        }
+        stamped
     }
 
-    /// The file or folder at `path` below this folder.
+    /// The file or folder at `path` below this folder. That path is literal, so it cannot lead elsewhere by a `%`.
     pub(crate) fn child(&self, path: &str) -> Arc<Self> {
-        Self::new(address::child(&self.location, path), None, self.access.clone())
+        let is_ambiguous = self.location.contains('%') || path.contains('%');
+        let Some(folder) = is_ambiguous.then(|| self.path_text()).flatten() else {
+            return Self::new(address::child(&self.location, path), None, self.access.clone());
+        };
+        let child = Self::new(address::child(&folder, path), None, self.access.clone());
+        let _ = child.settled_path.set(PathBuf::from(child.location()).into());
+        child
+    }
+
+    fn address(&self) -> Result<Address> {
+        if let Some(path) = self.settled_path.get() {
+            return Ok(Address::Local(path.clone()));
+        }
+        Ok(match Address::parse(&self.location)? {
+            Address::Local(path) if self.location.contains('%') => {
+                Address::Local(self.settled_path.get_or_init(|| path.into()).clone())
+            }
+            address => address,
+        })
     }
 
     /// The path, for a local source.
     pub(crate) fn path(&self) -> Option<PathBuf> {
-        if let Ok(Address::Local(path)) = Address::parse(&self.location) { Some(path) } else { None }
+        if let Ok(Address::Local(path)) = self.address() { Some(path) } else { None }
     }
 
     pub(crate) fn path_text(&self) -> Option<String> {
@@ -136,12 +165,12 @@ impl Source {
 
     /// Fails unless its own permission reaches it.
     pub(crate) fn check_permitted(&self) -> Result<()> {
-        self.access.admit(Address::parse(&self.location)?).map(drop)
+        self.access.admit(self.address()?).map(drop)
     }
 
     /// Whether the access rules let this source be read.
     pub(crate) fn is_permitted_by(&self, access: &Access) -> bool {
-        Address::parse(&self.location).and_then(|address| access.admit(address)).is_ok()
+        self.address().and_then(|address| access.admit(address)).is_ok()
     }
 
     /// Fails if the source no longer matches `then`, unless it was opened without verification.
@@ -158,7 +187,7 @@ impl Source {
             let range = want.within(file.size())?;
             let mut bytes = crate::limits::zeroed(range.end - range.start)?;
             file.read_at(range.start, &mut bytes)?;
-            Ok(Fetched { bytes: bytes.into(), stamp: file.stamp.clone() })
+            Ok(Fetched { bytes: bytes.into(), stamp: file.stamp.clone(), date: None })
         };
         self.with_file(read)?.transpose()
     }
@@ -170,7 +199,7 @@ impl Source {
 
     /// Exactly the bytes in `range`.
     pub(crate) fn read(self: &Arc<Self>, range: Range<u64>) -> Result<Bytes> {
-        let Fetched { bytes, stamp } = self.fetch(Want::Range(range.clone()))?.ok_or_else(absent)?;
+        let Fetched { bytes, stamp, .. } = self.fetch(Want::Range(range.clone()))?.ok_or_else(absent)?;
         ensure!(
             bytes.len() as u64 == range.end - range.start,
             Source,
@@ -187,8 +216,23 @@ impl Source {
 
     /// A copy stamped with the source's present state, such that any later write will show.
     pub(crate) fn stamped(&self) -> Result<Option<Arc<Self>>> {
-        let stamp = self.with_stamp(None).stamp_now().map_err(|error| error.at(self))?;
-        Ok(stamp.inspect(Stamp::wait_until_past).map(|stamp| self.with_stamp(Some(stamp))))
+        let looked = self.with_stamp(None).fetch(Want::Range(0..0)).map_err(|error| error.at(self))?;
+        let Some(Fetched { stamp, date, .. }) = looked else { return Ok(None) };
+        ensure!(
+            stamp != Stamp::default(),
+            Source,
+            "{self} cannot be stamped: its server tells no size, time or ETag"
+        );
+        stamp.wait_until_past(date.unwrap_or_else(SystemTime::now));
+        Ok(Some(self.with_stamp(Some(stamp))))
+    }
+
+    /// Whether there can be names to list. A web server has none, and a link could lead round in circles.
+    pub(crate) fn is_plain_folder(&self) -> bool {
+        match self.address() {
+            Ok(Address::Local(path)) => path.symlink_metadata().is_ok_and(|metadata| metadata.is_dir()),
+            address => matches!(address, Ok(Address::Object { .. })),
+        }
     }
 
     /// The names in this folder, each with whether it is a folder itself.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Address, Fetched, Source, Want};
+use super::{Fetched, Source, Want};
 use crate::error::{Result, bail};
 
 #[derive(Clone, Default)]
@@ -11,7 +11,7 @@ pub(super) struct Buckets {}
 pub(crate) struct Pending;
 
 fn refuse<T>(source: &Source) -> Result<T> {
-    source.access.admit(Address::parse(source.location())?)?;
+    source.access.admit(source.address()?)?;
     bail!(Source, "this build of zarrweave reads local files only; it lacks the \"remote\" feature")
 }
 

@@ -41,12 +41,12 @@ impl Stamp {
     }
 
     /// Waits out the tick of a file written just now, during which a second write would leave the time unchanged.
-    pub(super) fn wait_until_past(&self) {
+    pub(super) fn wait_until_past(&self, now: SystemTime) {
         let modified = self.modified.map(|nanos| UNIX_EPOCH + Duration::from_nanos(nanos.max(0) as u64));
         let counts_seconds = self.modified.is_some_and(|nanos| nanos % 1_000_000_000 == 0);
         let tick = CLOCK_TICK + Duration::from_secs(counts_seconds.into());
         if self.etag.is_none()
-            && let Some(age) = modified.and_then(|modified| SystemTime::now().duration_since(modified).ok())
+            && let Some(age) = modified.and_then(|modified| now.duration_since(modified).ok())
         {
             std::thread::sleep(tick.saturating_sub(age));
         }

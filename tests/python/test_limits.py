@@ -14,17 +14,17 @@ MIB = 1 << 20
 CAP = "resource.setrlimit(resource.RLIMIT_AS, (2 * 10**9, 2 * 10**9))\n"
 ATTEMPT = """
 def attempt():
-    started = time.process_time()
+    started = os.times().user
     try:
         exec(sys.argv[1], globals())
     except zw.Error as error:
-        return type(error).__name__, time.process_time() - started, error
+        return type(error).__name__, os.times().user - started, error
 print(*attempt(), sep="\\n")
 """
 
 
 def assert_refused(message, code='zw.open("refs.json")[...]', error="LimitError", seconds=1):
-    """The time is processor time, which other work on the machine hardly changes."""
+    """The time is processor time outside the kernel, which the machine's state hardly changes."""
     kind, taken, text = run_python(CAP + ATTEMPT, code).split("\n")
     assert (kind, message in text) == (error, True), text
     assert float(taken) < seconds
@@ -116,6 +116,12 @@ def test_metadata_cannot_ask_for_a_periodic_grid():
     grid = {"shape": [4 * 10**18], "chunk_grid": {"name": "rectilinear", "configuration": periodic}}
     write({"zarr.json": v3(shards(1)) | grid})
     assert_refused("lengths or lists", error="FormatError")
+
+
+@pytest.mark.parametrize("question", ["manifest.to_arrays()", "plan().chunk_coords"])
+def test_an_answer_beyond_memory(question):
+    write({".zarray": v2([2**40], [1])})
+    assert_refused("cannot allocate", f'zw.open("refs.json").{question}')
 
 
 def test_json_nesting():

@@ -257,3 +257,16 @@ def test_prefixes_of_one_bucket_keep_their_own_settings(web):
     assert_same(second, VALUES + 1)
     for exchange in web.log:
         assert f"Credential={exchange.path.split('/')[-2]}/" in exchange.asked["Authorization"]
+
+
+def test_a_failed_listing_drops_no_group(web):
+    zarr.create_group("bucket/a.zarr")
+    top = "<ListBucketResult><CommonPrefixes><Prefix>a.zarr/g/</Prefix></CommonPrefixes></ListBucketResult>"
+
+    def list_only_the_top(exchange):
+        if "list-type" in exchange.query:
+            exchange.answer(*(400,) if "g%2F" in exchange.query else (200, top.encode()))
+
+    web.script, keys = list_only_the_top, {"access_key_id": "me", "secret_access_key": SECRET}
+    with pytest.raises(zw.SourceError, match="400"):
+        zw.open("s3://bucket/a.zarr", allow={"s3://bucket": {"endpoint": web.url} | keys}).keys()

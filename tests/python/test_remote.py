@@ -7,6 +7,8 @@ import ssl
 import subprocess
 import threading
 import time
+from contextlib import nullcontext
+from email.utils import formatdate
 from itertools import pairwise
 from pathlib import Path
 
@@ -319,3 +321,52 @@ def test_references_that_differ_only_in_their_query_have_different_tokens(web):
     publish(np.arange(3))
     first, again, second = (zw.open(f"{web.url}/refs.json?member={n}")["v"] for n in (1, 1, 2))
     assert first.__dask_tokenize__() == again.__dask_tokenize__() != second.__dask_tokenize__()
+
+
+@pytest.mark.parametrize("extra", [0, 4])
+def test_a_whole_file_must_fit_its_chunk_even_if_no_total_is_told(extra, web):
+    Path("data").write_bytes(b"x" * extra + bytes(20_000))
+    web.script = lambda exchange: exchange.send_range(exchange.range.start, exchange.range.stop, "*")
+    metadata = {"shape": [20_000], "chunks": [20_000], "dtype": "|u1"}
+    array = zw.open({".zarray": metadata, "0": [f"{web.url}/data"]}, allow=web.url)
+    with pytest.raises(zw.ChunkError, match="20000 bytes") if extra else nullcontext():
+        assert array[:2].tolist() == [0, 0]
+
+
+def test_a_bare_416_means_an_empty_file_only_if_the_file_is_empty(web):
+    web.script = lambda exchange: exchange.range is None or exchange.answer(416)
+    for content, error in [("", zw.FormatError), ("{}", zw.SourceError)]:
+        Path("refs.json").write_text(content)
+        with pytest.raises(error):
+            zw.open(f"{web.url}/refs.json")
+
+
+def test_a_failing_server_is_not_taken_for_an_absent_file(web):
+    web.script = lambda exchange: exchange.path == "/refs.parq" and exchange.answer(503)
+    with pytest.raises(zw.SourceError, match="503"):
+        zw.open(f"{web.url}/refs.parq", retries=0)
+
+
+@pytest.mark.parametrize("skew", [-50, 50])
+def test_a_rewrite_right_after_stamping_shows_whatever_the_servers_clock_says(skew, web):
+    def skewed(exchange):
+        del exchange.headers["ETag"]
+        exchange.headers["Last-Modified"] = formatdate(os.path.getmtime("data.bin") + skew, usegmt=True)
+        exchange.headers["Date"] = formatdate(time.time() + skew, usegmt=True)
+
+    refs, web.script = publish(np.arange(3), location=f"{web.url}/data.bin"), skewed
+    root = zw.open(refs, allow=web.url).stamped()
+    Path("data.bin").write_bytes(Path("data.bin").read_bytes()[::-1])
+    with pytest.raises(zw.StaleSourceError):
+        root["v"][:]
+
+
+@pytest.mark.parametrize(
+    "location",
+    ["http://me:hunter2/x@{host}/a", "http://me:hunter2?x@{host}/a", "http://{host}/{{{{a|b}}}}?sig=hunter2"],
+)
+def test_a_malformed_location_keeps_its_secret(location, web):
+    refs = {".zarray": {"shape": [1], "chunks": [1], "dtype": "|u1"}, "0": [location.format(host=web.host)]}
+    with pytest.raises(zw.Error) as raised:
+        zw.open({"version": 1, "templates": {"a": "x"}, "refs": refs}, allow=web.url)[...]
+    assert "hunter2" not in str(raised.value)

@@ -183,3 +183,43 @@ def test_links_in_a_circle_are_not_groups():
     for name in "ab":
         Path("a.zarr/circle", name).symlink_to(".")
     assert zw.open("a.zarr").keys() == ["v"]
+
+
+@pytest.mark.parametrize("endian", ["little", "big"])
+@pytest.mark.parametrize(
+    ("dtype", "name", "settings"),
+    [
+        (">f4", "FixedScaleOffset", {"offset": 0, "scale": 10, "astype": "i2"}),
+        (">f8", "AsType", {"encode_dtype": "<f4"}),
+        (">i4", "Delta", {"dtype": ">i4", "astype": "<i2"}),
+    ],
+)
+def test_v3_filters_pass_values_whatever_byte_order_they_name(dtype, name, settings, endian):
+    from zarr.codecs import numcodecs
+
+    filters, serializer = [getattr(numcodecs, name)(**settings)], BytesCodec(endian=endian)
+    zarr.create_array("a.zarr", data=np.array([3, 6], dtype), filters=filters, serializer=serializer)
+    assert zw.open("a.zarr")[...].tolist() == [3, 6]
+
+
+def test_a_null_fill_of_times_is_not_a_time():
+    metadata = {"shape": [2], "chunks": [2], "dtype": "<M8[s]"}
+    assert np.isnat(zw.open({".zarray": metadata | {"fill_value": None}})[...]).all()
+    with pytest.raises(zw.FormatError, match="missing chunks"):
+        zw.Array.from_manifest(
+            zw.Manifest({}, (1,)), zarr.create_array({}, shape=(2,), dtype="M8[s]", fill_value=0)
+        ).save("a.json")
+
+
+def test_a_percent_sign_leads_to_no_other_folder():
+    zarr.create_array(Path("a%20b.zarr"), shape=(4,), chunks=(2,), dtype="u1")[:2] = 1
+    zarr.create_array(Path("a b.zarr"), data=np.full(4, 9, "u1"), chunks=(2,))
+    assert zw.open("a%20b.zarr")[:].tolist() == [1, 1, 0, 0]
+    assert zw.open(f"file://{Path.cwd()}/a%20%62.zarr")[:].tolist() == [9] * 4
+
+    metadata = {".zgroup": {}, "..%2fsecret/.zarray": {"shape": [1], "chunks": [1], "dtype": "|u1"}}
+    for path, content in [("secret/0", "x"), ("public/.zmetadata", json.dumps({"metadata": metadata}))]:
+        Path(path).parent.mkdir()
+        Path(path).write_text(content)
+    with pytest.raises(zw.SourceError):
+        zw.open("public")["..%2fsecret"][:]

@@ -87,9 +87,9 @@ class Handler(BaseHTTPRequestHandler):
         exchange.serve(self.server.folder / exchange.path.lstrip("/"))
         self.server.log.append(exchange)
         self.server.script(exchange)
-        headers = {"Content-Length": len(exchange.body)} | exchange.headers
+        headers = {"Content-Length": len(exchange.body), "Date": formatdate(usegmt=True)} | exchange.headers
         if exchange.status:
-            self.send_response(exchange.status)
+            self.send_response_only(exchange.status)
             for name, value in headers.items():
                 if value is not None:
                     self.send_header(name, str(value))

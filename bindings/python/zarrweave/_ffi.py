@@ -87,6 +87,13 @@ def get_counts(function: Callable[..., int], *arguments: object) -> tuple[int, .
     return tuple(ffi.unpack(counts, length[0]))
 
 
+def allocate(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
+    try:
+        return np.empty(shape, dtype)
+    except (MemoryError, ValueError):
+        raise errors.LimitError(f"cannot allocate an output of shape {shape} and type {dtype}") from None
+
+
 def copy_array(start: Handle, count: int, dtype: DTypeLike) -> NDArray[Any]:
     return np.frombuffer(ffi.buffer(start, count * np.dtype(dtype).itemsize), dtype).copy()
 

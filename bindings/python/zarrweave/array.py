@@ -9,8 +9,20 @@ from typing import Any, Self, overload
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from ._ffi import ERROR_SLOT, call, failure, ffi, get, get_bytes, get_counts, lib, own, string_array, to_json
-from .errors import LimitError
+from ._ffi import (
+    ERROR_SLOT,
+    allocate,
+    call,
+    failure,
+    ffi,
+    get,
+    get_bytes,
+    get_counts,
+    lib,
+    own,
+    string_array,
+    to_json,
+)
 from .grid import Grid
 from .manifest import Manifest
 from .metadata import to_dtype, typed, zarr_document
@@ -27,13 +39,6 @@ _NUMBERS = (
 )
 _PLAIN_TYPES = {getattr(lib, f"ZW_{name.upper()}"): np.dtype(name) for name in _NUMBERS.split()}
 _PLAIN_TYPES[lib.ZW_STRING] = np.dtypes.StringDType()
-
-
-def _empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
-    try:
-        return np.empty(shape, dtype)
-    except (MemoryError, ValueError):
-        raise LimitError(f"cannot allocate an output of shape {shape} and type {dtype}") from None
 
 
 class Indexer:
@@ -210,7 +215,7 @@ class Array(Node):
         if type(key) is slice and key.step is None and (row := self._row_shape) is not None:
             start, stop, _ = key.indices(self.shape[0])
             count = stop - start if stop > start else 0
-            out, error = _empty((count, *row), self.dtype), _new(ERROR_SLOT)
+            out, error = allocate((count, *row), self.dtype), _new(ERROR_SLOT)
             if status := _read_rows(
                 self._handle, start, count, _from_buffer(out), out.nbytes, INTERRUPTIBLE, error
             ):
@@ -219,7 +224,7 @@ class Array(Node):
         box = None if self._has_strings else as_box(key, self.shape)
         if box is None:
             return self._get(key, "numpy")
-        out = self._read_box(box, _empty(box[3], self.dtype))
+        out = self._read_box(box, allocate(box[3], self.dtype))
         return out if out.ndim else out[()]
 
     def _read_box(self, box: Box, out: NDArray[Any]) -> NDArray[Any]:
@@ -303,7 +308,7 @@ class Array(Node):
         if target is not None and is_fortran:
             target = target.T if resolved[0].make_column_major() else None
         if box:
-            values = self._read_box(box, _empty(shape, self.dtype) if target is None else target)
+            values = self._read_box(box, allocate(shape, self.dtype) if target is None else target)
         else:
             [values] = self._read(resolved, [target], progress)
         if out is None:
@@ -342,7 +347,7 @@ class Array(Node):
                     for one, shape in zip(owned, shapes, strict=True)
                 ]
             outs = [
-                _empty(shape, self.dtype) if out is None else out
+                allocate(shape, self.dtype) if out is None else out
                 for shape, out in zip(shapes, given, strict=True)
             ]
             buffers, sizes = [ffi.from_buffer(out) for out in outs], [out.nbytes for out in outs]

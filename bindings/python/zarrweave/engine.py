@@ -121,7 +121,11 @@ def _dataset(
     node: Array | Group, drop_variables: str | Iterable[str] | None = None, **decoding: Any
 ) -> Dataset:
     store = GroupStore(node, drop_variables or (), unpack=decoding.get("mask_and_scale", True) is True)
-    return StoreBackendEntrypoint().open_dataset(store, **decoding)
+    dataset = StoreBackendEntrypoint().open_dataset(store, **decoding)
+    # xarray would otherwise note the location as it was given, with any credential in it.
+    if file := node._description["file"]:
+        dataset.encoding["source"] = file
+    return dataset
 
 
 def _open(location: Any, group: str | None, options: Mapping[str, Any]) -> Array | Group:

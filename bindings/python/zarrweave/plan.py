@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ._ffi import Handle, call, copy_array, ffi, get_counts, lib, own, redacted
+from ._ffi import Handle, allocate, call, copy_array, ffi, get_counts, lib, own, redacted
 
 if TYPE_CHECKING:
     from .array import Array
@@ -131,7 +131,7 @@ class _Plan:
     def chunk_coords(self) -> NDArray[np.intp]:
         """The coordinates of the chunks touched, one row each, in C order."""
         ndim = next((piece.ndim for piece in self._pieces()), self._ndim)
-        coords = np.empty((len(self), ndim), np.intp)
+        coords = allocate((len(self), ndim), np.intp)
         call(lib.zw_plan_coords, self._handle, ffi.from_buffer("uint64_t[]", coords), coords.size)
         return coords
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ._ffi import NULL, Handle, copy_array, ffi, lib, own, redacted
+from ._ffi import NULL, Handle, allocate, copy_array, ffi, lib, own, redacted
 from .errors import FormatError, LimitError
 
 INLINED = "__inlined__"
@@ -245,8 +245,8 @@ class Table:
     def to_arrays(self) -> Arrays:
         """The arguments of `from_arrays`, for a table whose rows are all inline chunks or byte ranges."""
         cells, is_inline = math.prod(self.shape), self.ids == lib.ZW_INLINE
-        ids = np.full(cells, len(self.locations), np.intp)
-        offsets, lengths = np.zeros(cells, np.uint64), np.zeros(cells, np.uint64)
+        ids, offsets, lengths = (allocate((cells,), dtype) for dtype in (np.intp, np.uint64, np.uint64))
+        ids[:], offsets[:], lengths[:] = len(self.locations), 0, 0
         ids[self.positions] = np.where(is_inline, len(self.locations) + 1, self.ids)
         offsets[self.positions] = np.where(is_inline, 0, self.offsets)
         lengths[self.positions] = self.lengths

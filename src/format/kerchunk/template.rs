@@ -86,7 +86,7 @@ impl<'a> Parser<'a> {
         error!(
             Format,
             "the template {} is refused: only substitution and integer arithmetic are allowed",
-            Json::from(self.whole).excerpt()
+            Json::from(&*crate::source::redact(self.whole)).excerpt()
         )
     }
 

@@ -73,7 +73,13 @@ impl Buckets {
 fn failed(cause: object_store::Error) -> Error {
     let message = cause.to_string();
     let words = message.split(['<', '{']).next().unwrap_or_default().split_whitespace();
-    error!(Source, "{}", words.map(crate::source::redact).collect::<Vec<_>>().join(" ").trim_end_matches(':'))
+    let error = error!(
+        Source,
+        "{}",
+        words.map(crate::source::redact).collect::<Vec<_>>().join(" ").trim_end_matches(':')
+    );
+    // Listings report a refusal only in their text.
+    if message.contains("403 Forbidden") { error.forbidden() } else { error }
 }
 
 fn few_retries() -> object_store::RetryConfig {

@@ -105,7 +105,7 @@ pub(super) fn fetch(source: &Arc<Source>, want: Want) -> Result<Option<Fetched>>
 
 pub(super) fn list(source: &Arc<Source>) -> Result<Vec<(String, bool)>> {
     let (network, access) = (network()?, source.access.clone());
-    let address = access.admit(Address::parse(source.location())?)?;
+    let address = access.admit(source.address()?)?;
     let Address::Object { key, .. } = address.clone() else {
         bail!(Source, "a web server cannot list a folder; a Zarr group there needs consolidated metadata");
     };

@@ -3,7 +3,7 @@
 use std::time::{Duration, UNIX_EPOCH};
 
 use http::StatusCode;
-use http::header::{CONTENT_ENCODING, CONTENT_RANGE, ETAG, HeaderName, LAST_MODIFIED, RETRY_AFTER};
+use http::header::{CONTENT_ENCODING, CONTENT_RANGE, DATE, ETAG, HeaderName, LAST_MODIFIED, RETRY_AFTER};
 use reqwest::Response;
 use tokio::time::{Instant, timeout_at};
 
@@ -15,6 +15,9 @@ use crate::source::{Fetched, Stamp, Want};
 /// A body that arrives more slowly than this, on average, counts as stalled.
 const SLOWEST_BYTES_PER_SECOND: u64 = 2048;
 
+/// Values of `Content-Encoding` that uploaders leave on bytes which are sent as they are stored.
+const NO_ENCODING: [&str; 5] = ["", "identity", "none", "utf-8", "aws-chunked"];
+
 pub(super) enum Failure {
     /// Worth another try.
     Transient(Error),
@@ -22,6 +25,8 @@ pub(super) enum Failure {
     Busy(Error, Duration),
     /// The time limit passed.
     Silent(Error),
+    /// The first byte was refused as out of range, with no size given. S3 does that for an empty object.
+    PerhapsEmpty(Error),
     Final(Error),
 }
 
@@ -53,8 +58,9 @@ pub(super) async fn read(
     patience: Duration,
 ) -> Result<Option<Fetched>, Failure> {
     let header = |name: HeaderName| response.headers().get(name).and_then(|value| value.to_str().ok());
-    let modified = header(LAST_MODIFIED)
-        .and_then(|date| httpdate::parse_http_date(date).ok()?.duration_since(UNIX_EPOCH).ok());
+    let time = |name| header(name).and_then(|date| httpdate::parse_http_date(date).ok());
+    let (date, modified) =
+        (time(DATE), time(LAST_MODIFIED).and_then(|time| time.duration_since(UNIX_EPOCH).ok()));
     let mut stamp = Stamp {
         size: None,
         modified: modified.and_then(|since| since.as_nanos().try_into().ok()),
@@ -75,14 +81,17 @@ pub(super) async fn read(
         }
         (404 | 410, _) => return Ok(None),
         (416, _)
-            if let Some(size) =
-                total.or(matches!(want, Want::Range(range) if range.start == 0).then_some(0))
+            if let Some(size) = total
                 && want.within(size)?.is_empty() =>
         {
             return Ok(Some(Fetched {
                 bytes: Default::default(),
                 stamp: Stamp { size: Some(size), ..stamp },
+                date,
             }));
+        }
+        (416, _) if total.is_none() && matches!(want, Want::Range(range) if range.start == 0) => {
+            return Err(Failure::PerhapsEmpty(refusal()));
         }
         (408 | 429 | 500 | 502.., _) => {
             let seconds = header(RETRY_AFTER).and_then(|seconds| seconds.parse().ok());
@@ -91,7 +100,9 @@ pub(super) async fn read(
         (403, _) => return Err(refusal().forbidden().into()),
         _ => return Err(refusal().into()),
     };
-    if let Some(encoding) = header(CONTENT_ENCODING).filter(|encoding| !["", "identity"].contains(encoding)) {
+    if let Some(encoding) =
+        header(CONTENT_ENCODING).filter(|name| !NO_ENCODING.contains(&&*name.to_lowercase()))
+    {
         return Err(error!(
             Source,
             "the server sent the source with Content-Encoding {encoding:?}, which moves its bytes"
@@ -163,5 +174,5 @@ pub(super) async fn read(
             Want::Range(_) => {}
         }
     }
-    Ok(Some(Fetched { bytes: bytes.into(), stamp }))
+    Ok(Some(Fetched { bytes: bytes.into(), stamp, date }))
 }

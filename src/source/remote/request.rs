@@ -17,7 +17,7 @@ const FIRST_BACKOFF: Duration = Duration::from_millis(50);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(10);
 
 pub(super) async fn fetch(network: &Network, source: &Source, want: &Want) -> Result<Option<Fetched>> {
-    let address = source.access.admit(Address::parse(source.location())?)?;
+    let address = source.access.admit(source.address()?)?;
     let _connection = network.connections.acquire().await;
     let fetch = |want| with_retries(network, &source.access, &address, want);
     let fetched = match (want, &address) {
@@ -45,6 +45,9 @@ async fn with_retries(
     loop {
         match attempt(network, access, address.clone(), &want).await {
             Ok(fetched) => return Ok(fetched),
+            Err(Failure::PerhapsEmpty(refusal)) => {
+                return attempt(network, access, address.clone(), &Want::All(0)).await.map_err(|_| refusal);
+            }
             Err(Failure::Transient(_)) if retries_left > 0 => {}
             Err(Failure::Busy(_, asked)) if retries_left > 0 => backoff = backoff.max(asked),
             // A silent server has cost a whole time limit, so it gets only one more try.
@@ -119,7 +122,7 @@ fn caller_headers(access: &Access, address: &Address) -> Result<HeaderMap> {
     let Some((endpoint, _)) = access.endpoint(address) else { return Ok(headers) };
     for (name, value) in &endpoint.headers {
         let name = HeaderName::try_from(name)
-            .map_err(|_| error!(Argument, "{name:?} is not a valid header name"))?;
+            .map_err(|_| error!(Argument, "the name of a header has invalid characters"))?;
         headers.insert(name, secret(value)?);
     }
     for (name, token) in endpoint.settings.iter().filter(|_| matches!(address, Address::Web(_))) {
