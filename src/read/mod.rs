@@ -1,8 +1,9 @@
 //! The one read path: selection, parts, chunks, references, byte windows, fetch, decode, convert, output.
 //!
-//! `leaf` says what is wanted from each chunked array, `queue` turns that into tasks and hands them out,
-//! `work` carries a task out, and `output` writes the values. A shard's index is a first round of the same.
+//! `leaf` says what is wanted from each chunked array, `queue` turns that into tasks, `round` shares them
+//! among threads, `work` carries one out, and `output` writes the values. A shard's index is a first round of the same.
 
+mod flights;
 mod leaf;
 mod output;
 mod pace;

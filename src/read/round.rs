@@ -1,33 +1,29 @@
-//! Shares a read's tasks among threads, and keeps remote requests in flight.
+//! Shares a read's tasks among threads.
 //!
 //! Every thread runs the same loop: take the next job, do it. A job is either local tasks, which the
 //! thread fetches itself, or tasks whose bytes have arrived from a server.
 
-use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::Mutex;
 use std::sync::atomic::AtomicU64;
-use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
+use crossbeam_channel::{Receiver, RecvTimeoutError};
 use smallvec::SmallVec;
 
+use super::flights::{Arrival, Flights};
 use super::leaf::Leaf;
 use super::output::Output;
 use super::pace::{Pace, THREADS_ON_DISK};
-use super::queue::{Queue, Task, by_source, fetches};
+use super::queue::{Queue, Task};
 use super::work::Worker;
 use super::{Progress, pool};
 use crate::array::Array;
 use crate::error::{Error, Result, error};
 use crate::process::lock;
-use crate::source::{self, Fetched, Pending, Source, Want};
-use crate::window::Cost;
 
 /// Remote tasks that are looked at together for ranges to merge.
 const REMOTE_LOOKAHEAD: usize = 16_384;
-const REQUESTS_IN_FLIGHT: usize = 96;
-const BYTES_IN_FLIGHT: u64 = 128 << 20;
 /// How often a thread that waits for a server looks up, to report progress or to stop.
 const POLL: Duration = Duration::from_millis(20);
 
@@ -83,50 +79,10 @@ pub(super) struct Round<'a> {
 struct State {
     queue: Queue,
     pace: Pace,
-    remote: Option<Box<Remote>>,
+    remote: Option<Box<Flights>>,
     failure: Option<Error>,
 }
 
-struct Remote {
-    waiting: VecDeque<Request>,
-    in_flight: foldhash::HashMap<u64, Pending>,
-    bytes_in_flight: u64,
-    started: u64,
-    /// Dropped after the last request starts, so that waiting threads wake when the last reply is taken.
-    sender: Option<Sender<Arrival>>,
-    arrivals: Receiver<Arrival>,
-}
-
-struct Request {
-    source: Arc<Source>,
-    want: Want,
-    bytes: u64,
-    tasks: Vec<Task>,
-}
-
-/// Arrives even if its request dies, since its part of the output would otherwise stay unwritten.
-struct Reply {
-    to: Sender<Arrival>,
-    asked: Option<(u64, Request)>,
-}
-
-impl Reply {
-    fn send(&mut self, fetched: Result<Option<Fetched>>) {
-        if let Some((id, request)) = self.asked.take() {
-            let _ = self.to.send((id, request, fetched));
-        }
-    }
-}
-
-impl Drop for Reply {
-    fn drop(&mut self) {
-        if self.asked.is_some() {
-            self.send(Err(error!(Source, "the request was abandoned")));
-        }
-    }
-}
-
-type Arrival = (u64, Request, Result<Option<Fetched>>);
 type Tasks = SmallVec<[Task; 1]>;
 
 #[expect(clippy::large_enum_variant, reason = "a small read's one task stays off the heap")]
@@ -192,8 +148,7 @@ impl Round<'_> {
                     Ok((id, request, fetched)) => {
                         worker.finish_fetched(&request.want, &request.tasks, fetched)?;
                         if let Some(remote) = &mut lock(&self.state).remote {
-                            remote.in_flight.remove(&id);
-                            remote.bytes_in_flight -= request.bytes;
+                            remote.finish(id, &request);
                         }
                     }
                     Err(RecvTimeoutError::Timeout) => {}
@@ -212,7 +167,7 @@ impl Round<'_> {
         }
         let (mut local, mut remote, mut exhausted) = (Tasks::new(), Vec::new(), false);
         let mut budget = state.pace.budget(self.reading.output_bytes, self.threads());
-        let has_backlog = state.remote.as_ref().is_some_and(|remote| !remote.waiting.is_empty());
+        let has_backlog = state.remote.as_ref().is_some_and(|remote| remote.has_backlog());
         while !has_backlog && !exhausted && !budget.is_spent() && remote.len() < REMOTE_LOOKAHEAD {
             match state.queue.next(self.leaves)? {
                 Some(task) if task.source().is_some_and(|source| source.is_remote()) => remote.push(task),
@@ -224,49 +179,9 @@ impl Round<'_> {
             }
         }
         if !remote.is_empty() {
-            state.remote.get_or_insert_with(Remote::new).enqueue(remote);
+            state.remote.get_or_insert_with(Flights::new).enqueue(remote);
         }
         let arrivals = state.remote.as_mut().map(|remote| remote.start(exhausted)).transpose()?;
         Ok(if local.is_empty() { arrivals.map(Job::Await) } else { Some(Job::Local(local)) })
-    }
-}
-
-impl Remote {
-    fn new() -> Box<Self> {
-        let (sender, arrivals) = crossbeam_channel::unbounded();
-        let (waiting, in_flight) = Default::default();
-        Self { waiting, in_flight, bytes_in_flight: 0, started: 0, sender: Some(sender), arrivals }.into()
-    }
-
-    fn enqueue(&mut self, mut tasks: Vec<Task>) {
-        let merged = by_source(&mut tasks).flat_map(|tasks| fetches(tasks, Cost::REMOTE));
-        self.waiting.extend(merged.filter_map(|(want, tasks)| {
-            let bytes =
-                if let Want::Range(range) = &want { range.end - range.start } else { tasks[0].bytes() };
-            Some(Request {
-                source: tasks[0].source()?.clone(),
-                want,
-                bytes: bytes.min(BYTES_IN_FLIGHT),
-                tasks: tasks.into(),
-            })
-        }));
-    }
-
-    fn start(&mut self, exhausted: bool) -> Result<Receiver<Arrival>> {
-        while self.in_flight.len() < REQUESTS_IN_FLIGHT
-            && let Some(sender) = self.sender.clone()
-            && let Some(request) =
-                self.waiting.pop_front_if(|next| self.bytes_in_flight + next.bytes <= BYTES_IN_FLIGHT)
-        {
-            let (id, source, want) = (self.started, request.source.clone(), request.want.clone());
-            (self.started, self.bytes_in_flight) = (id + 1, self.bytes_in_flight + request.bytes);
-            let mut reply = Reply { to: sender, asked: Some((id, request)) };
-            let pending = source::start_fetch(source, want, move |fetched| reply.send(fetched))?;
-            self.in_flight.insert(id, pending);
-        }
-        if exhausted && self.waiting.is_empty() {
-            self.sender = None;
-        }
-        Ok(self.arrivals.clone())
     }
 }

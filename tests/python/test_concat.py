@@ -101,7 +101,9 @@ def test_like_aligned_neighbours_collapse_whatever_their_compression_level():
     assert (len(joined.parts), joined.manifest.shape) == (1, (8, 2))
     assert_same(joined[...], np.concatenate(values))
     shuffled = stored(values[0], (2, 2), [numcodecs.Shuffle(4), numcodecs.Zlib()])
-    assert len(zw.concat([parts[0], parts[1], shuffled, parts[3], parts[0]]).parts) == 4
+    mixed = zw.concat([parts[0], parts[1], shuffled, parts[3], parts[0]])
+    assert len(mixed.parts) == 4
+    assert_same(mixed[...], np.concatenate([values[n] for n in (0, 1, 0, 3, 0)]))
 
 
 def test_appending_does_not_nest():

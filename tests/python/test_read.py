@@ -207,6 +207,7 @@ def test_out_is_filled_in_place():
         (np.s_[[0, -1], 0], 2 * 2000),
         (np.s_[np.arange(20) == 4, 2], 2000),
         (np.s_[0, ::499], 2 * 2000),
+        (np.s_[abs(np.arange(20) - 9) < 2], 3 * 10**6),
     ],
 )
 def test_only_the_windows_of_an_uncompressed_chunk_are_read(key, expected):

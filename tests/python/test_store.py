@@ -179,6 +179,12 @@ def test_every_type_reads_through_zarr(dtype, order):
     assert zarr.open_array(zw.Store(array), mode="r")[...].tolist() == values.tolist()
 
 
+def test_big_endian_delta_reads_through_zarr():
+    values = noise((9,), ">i4")
+    array = stored(values, (4,), [numcodecs.Delta(">i4")])
+    assert zarr.open_array(zw.Store(array), mode="r")[...].tolist() == values.tolist()
+
+
 def test_joined_strings_read_through_zarr():
     parts = [stored(np.array(["é", "", "abc"], object), (2,), [numcodecs.VLenUTF8()])] * 2
     assert zarr.open_array(zw.Store(zw.concat(parts)), mode="r")[...].tolist() == ["é", "", "abc"] * 2
