@@ -119,7 +119,10 @@ impl DataType {
                     let element = rest.split_off(..field.dtype.size().unwrap_or(0)).unwrap_or_default();
                     (field.name.clone(), field.dtype.fill_to_json(element, exact))
                 });
-                values.collect::<Object>().into()
+                // Not all bytes have a spelling: a field of text may hold something that is no character.
+                let by_name = values.collect::<Object>().into();
+                let is_exact = self.fill(&by_name, &Packing::Little).is_some_and(|again| again == fill);
+                if is_exact { by_name } else { to_base64(fill).into() }
             }
             (Self::FixedBytes(_), _) => to_base64(without_padding(fill)).into(),
             _ => to_base64(fill).into(),
