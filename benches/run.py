@@ -28,6 +28,7 @@ def print_growth(names: list[str], seed: int, seconds: float) -> None:
         times, megabytes = [], []
         for scale in (1, 10):
             with prepared(name, seed, scale, with_peers=False) as calls:
+                calls["zarrweave"]()  # A virtual machine is slow to back memory that it has not used yet.
                 times += race({"own": calls["zarrweave"]}, seconds).values()
                 megabytes.append(f"{extra_memory(calls['zarrweave']) / 1e6:.0f}")
         print_row(name, *map(milliseconds, times), f"{times[1] / times[0]:.1f}", *megabytes)

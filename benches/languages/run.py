@@ -99,7 +99,7 @@ def compare(programs: dict[str, Command], references: Path, rounds: int) -> None
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--gdal", type=lambda path: Path(path).resolve(), metavar="PREFIX")
-    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--rounds", type=int, default=15)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         compare(build(Path(folder), arguments.gdal), write_references(Path(folder)), arguments.rounds)
