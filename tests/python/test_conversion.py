@@ -43,7 +43,8 @@ def packed_parts(draw):
             attrs[name] = width(draw(st.sampled_from(choices)))
     if draw(st.booleans()):
         attrs["_FillValue"] = values[draw(st.integers(0, 1))]
-    if dtype.kind == "i" and draw(st.booleans()):
+    # xarray rounds large integers to float32 before it masks them; see the test of that below.
+    if dtype.kind == "i" and (dtype.itemsize < 4 or width is np.float64) and draw(st.booleans()):
         attrs["_Unsigned"] = "true"
     elif draw(st.booleans()):
         attrs["missing_value"] = values[2:4]
@@ -303,3 +304,9 @@ def test_xarrays_own_type_attribute_holds_only_for_its_part():
         group({"v": ("t", [2], {"units": unit, "dtype": "timedelta64[s]"})}) for unit in ("days", "hours")
     ]
     np.testing.assert_array_equal(opened(zw.concat(leads, dim="t"))["v"], np.array([48, 2], "m8[h]"))
+
+
+def test_a_value_that_only_rounds_to_the_marker_is_not_masked():
+    attrs = {"scale_factor": np.float32(1), "_FillValue": np.int32(-2), "_Unsigned": "true"}
+    values = group({"v": ("t", np.int32([-2, -3]), attrs)})["v"].unpacked()[...]
+    np.testing.assert_array_equal(values, np.float32([np.nan, 2**32 - 3]))
