@@ -150,7 +150,9 @@ def plan(arguments: Namespace) -> Status:
     planned, needs = _array(arguments).plan(arguments.selection), dict[str, _Need]()
     for chunk in planned:
         if chunk.location is not None:
-            need = needs.setdefault(chunk.location, _Need(redacted(chunk.location), ranges=[]))
+            if chunk.location not in needs:
+                needs[chunk.location] = _Need(redacted(chunk.location), ranges=[])
+            need = needs[chunk.location]
             need.chunks += 1
             if chunk.ranges is None or need.ranges is None:
                 need.ranges = None

@@ -158,10 +158,11 @@ def _written_strings(dataset: Any, creation: Any) -> NDArray[Any]:
     """HDF5 fails to read an unwritten chunk of these from a read-only file, so those are filled in here."""
     if creation.get_layout() != h5d.CHUNKED:
         return _values(dataset)
-    layout = Layout(dataset.shape, dataset.dtype, creation.get_chunk())
+    chunks = creation.get_chunk()
+    layout = Layout(dataset.shape, dataset.dtype, chunks)
     if dataset.get_num_chunks() == math.prod(layout.grid_shape):
         return _values(dataset)
-    chunks, readable = creation.get_chunk(), h5py.Dataset(dataset)
+    readable = h5py.Dataset(dataset)
     values = np.full(dataset.shape, readable.fillvalue, object)
     for start in list_chunks(dataset, chunks, layout.grid_shape)[:, COORDS] * chunks:
         region = tuple(map(slice, start, start + chunks))
