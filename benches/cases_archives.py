@@ -87,8 +87,8 @@ def row_windows(setting: Setting) -> Calls:
         os.preadv(descriptor, [out := np.empty((64, 40), "f4")], offset + start * 160)
         return out
 
-    calls = {name: lambda a=array: [a[n : n + 64] for n in starts] for name, array in readers.items()}
-    return calls | {"floor": lambda: list(map(bare, starts))}
+    windows = [slice(start, start + 64) for start in starts]
+    return reading(readers, *windows) | {"floor": lambda: list(map(bare, starts))}
 
 
 @case("a column through one chunk")

@@ -1,7 +1,6 @@
 """Reads of one Zarr folder or image: codecs, types and selections."""
 
 import os
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,7 +9,7 @@ import imagecodecs
 import numcodecs
 import numpy as np
 import tifffile
-from harness import Calls, Setting, case
+from harness import Calls, Setting, case, pool
 from readers import field, ours, reading, zarr_folder
 
 import zarrweave as zw
@@ -33,7 +32,7 @@ CODECS = {
 }
 # numcodecs inflates with zlib, and these with libdeflate.
 FASTER_DECODERS = {"zlib": imagecodecs.deflate_decode, "gzip": imagecodecs.gzip_decode}
-POOL = ThreadPoolExecutor(os.cpu_count())
+POOL = pool(os.cpu_count())
 
 
 def bare_decode(folder: Path, compressor: Any, out_shape: tuple[int, ...]) -> None:
@@ -114,8 +113,7 @@ def strided_uncompressed(setting: Setting) -> Calls:
 def pointwise(readers: dict[str, Any], key: Any) -> Calls:
     """xarray takes points in another form, and is left out."""
     return reading(
-        {name: getattr(array, "vindex", array) for name, array in readers.items() if "xarray" not in name},
-        key,
+        {name: array for name, array in readers.items() if "xarray" not in name}, key, via="vindex"
     )
 
 
@@ -136,9 +134,8 @@ def points(setting: Setting) -> Calls:
 
 @case("one element")
 def one_element(setting: Setting) -> Calls:
-    return reading(
-        zarr_folder(setting, field(setting.rng, (64, 64)), chunks=(16, 16)), (20, 50), 200 * setting.scale
-    )
+    readers = zarr_folder(setting, field(setting.rng, (64, 64)), chunks=(16, 16))
+    return reading(readers, *[(20, 50)] * 200 * setting.scale)
 
 
 @case("one huge compressed chunk")
@@ -152,25 +149,16 @@ def huge_chunk(setting: Setting) -> Calls:
 
 @case("cold page cache")
 def cold(setting: Setting) -> Calls:
-    calls, files = reading(cube(setting)), [file for file in setting.folder.rglob("*") if file.is_file()]
+    readers = cube(setting)
     os.sync()
-
-    def evicted(call: Any) -> Any:
-        for file in files:
-            with file.open("rb") as handle:
-                os.posix_fadvise(handle.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
-        return call()
-
-    return {name: partial(evicted, call) for name, call in calls.items()}
+    return reading(readers, cold=[file for file in setting.folder.rglob("*") if file.is_file()])
 
 
 @case("16 threads at once")
 def threads(setting: Setting) -> Calls:
-    readers, pool = cube(setting, chunks=(1, 50, 65)), ThreadPoolExecutor(16)
+    readers = cube(setting, chunks=(1, 50, 65))
     keys = [np.s_[t, 70:160, 100:200] for t in setting.rng.integers(0, 60, 400 * setting.scale).tolist()]
-    return {
-        name: lambda array=array: list(pool.map(array.__getitem__, keys)) for name, array in readers.items()
-    }
+    return reading(readers, *keys, threads=16)
 
 
 @case("shuffled rows of shards")
@@ -178,6 +166,4 @@ def sharded_rows(setting: Setting) -> Calls:
     values = field(setting.rng, (150_000 * setting.scale, 80))
     readers = zarr_folder(setting, values, chunks=(50, 80), shards=(25_000, 80))
     rows = setting.rng.permutation(len(values))[: 1500 * setting.scale]
-    return reading(
-        {name: getattr(array, "oindex", array) for name, array in readers.items()}, (rows, slice(None))
-    )
+    return reading(readers, (rows, slice(None)), via="oindex")

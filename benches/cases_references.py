@@ -13,7 +13,7 @@ import numpy as np
 import xarray as xr
 import zarr
 import zarr_indexing
-from harness import Calls, Setting, case
+from harness import Calls, Open, Save, Setting, case
 from readers import fsspec_store
 from virtualizarr.manifests import ChunkManifest, ManifestArray
 
@@ -49,7 +49,7 @@ def opening(setting: Setting, document: dict[str, Any], name: str = "a", **optio
     path = setting.folder / "refs.json"
     path.write_text(json.dumps({"version": 1} | document))
     return {
-        "zarrweave": lambda: zw.open(path)[name][0, 8:12],
+        "zarrweave": Open(path, name, np.s_[0, 8:12]),
         "fsspec": lambda: zarr.open_array(fsspec_store(path, **options), path=name, mode="r", zarr_format=2)[
             0, 8:12
         ],
@@ -67,7 +67,7 @@ def million(ending: str, setting: Setting) -> Calls:
         root.save(each)
     middle = np.s_[0, 808:812]
     return {
-        "zarrweave": lambda: zw.open(path)["a"][middle],
+        "zarrweave": Open(path, "a", middle),
         "fsspec": lambda: zarr.open_array(fsspec_store(theirs), path="a", mode="r", zarr_format=2)[middle],
     }
 
@@ -140,7 +140,7 @@ def write(ending: str, setting: Setting) -> Calls:
         virtual.vz.to_kerchunk, str(theirs), format="json" if ending == "json" else "parquet"
     )
     peer = {"Icechunk": to_icechunk} if ending == "zw" else {"VirtualiZarr": to_kerchunk}
-    return {"zarrweave": partial(root.save, setting.folder / f"ours.{ending}", overwrite=True)} | peer
+    return {"zarrweave": Save(root, setting.folder / f"ours.{ending}")} | peer
 
 
 for ending in ("json", "parq", "zw"):

@@ -1,16 +1,21 @@
 """Registers cases, and times their contestants in turns."""
 
 import ctypes
+import os
 import re
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+
+import zarrweave as zw
 
 Calls = dict[str, Callable[[], Any]]
 
@@ -24,6 +29,55 @@ class Setting:
     scale: int
     with_peers: bool
     scope: ExitStack
+
+
+# Our call in a case is one of these three where it can be, so that languages/run.py can repeat it.
+
+pool = cache(ThreadPoolExecutor)
+
+
+@dataclass
+class Read:
+    """Indexes `array` with each key, through its attribute `via` if it has that."""
+
+    array: Any
+    keys: Sequence[Any]
+    via: str = ""
+    threads: int = 1
+    cold: Sequence[Path] = ()
+
+    def evict(self) -> None:
+        for path in self.cold:
+            with path.open("rb") as file:
+                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+    def __call__(self) -> Any:
+        self.evict()
+        array = getattr(self.array, self.via, self.array)
+        if self.threads > 1:
+            return list(pool(self.threads).map(array.__getitem__, self.keys))
+        return [array[key] for key in self.keys] if len(self.keys) > 1 else array[self.keys[0]]
+
+
+@dataclass
+class Open:
+    """Opens references, and reads a little of one array."""
+
+    path: Path
+    name: str
+    key: Any
+
+    def __call__(self) -> Any:
+        return zw.open(self.path)[self.name][self.key]
+
+
+@dataclass
+class Save:
+    root: Any
+    path: Path
+
+    def __call__(self) -> None:
+        self.root.save(self.path, overwrite=True)
 
 
 CASES: dict[str, Callable[[Setting], Calls]] = {}

@@ -10,7 +10,7 @@ import numpy as np
 import tensorstore
 import xarray as xr
 import zarr
-from harness import Calls, Setting
+from harness import Calls, Read, Setting
 
 import zarrweave as zw
 
@@ -93,10 +93,5 @@ def zarr_folder(setting: Setting, values: Any, **options: Any) -> dict[str, Any]
     return readers
 
 
-def reading(readers: dict[str, Any], key: Any = ..., repeats: int = 1) -> Calls:
-    def read(array: Any) -> Any:
-        for _ in range(repeats - 1):
-            array[key]
-        return array[key]
-
-    return {name: lambda array=array: read(array) for name, array in readers.items()}
+def reading(readers: dict[str, Any], *keys: Any, **how: Any) -> Calls:
+    return {name: Read(array, keys or [...], **how) for name, array in readers.items()}
