@@ -1294,6 +1294,20 @@ enum zw_status zw_array_read_selection(const struct zw_node *array,
                                        struct zw_error **err);
 
 /**
+ * As zw_array_read_selection, but gives numbers of `dtype`: a zw_dtype that holds every value of the array's.
+ *
+ * `nan` may be NULL. For ZW_FLOAT64 and ZW_COMPLEX128, it may point at a value to write in place of every NaN.
+ */
+enum zw_status zw_array_read_as(const struct zw_node *array,
+                                const struct zw_selection *selection,
+                                uint32_t dtype,
+                                const double *nan,
+                                void *dst,
+                                size_t dst_len,
+                                const struct zw_progress *progress,
+                                struct zw_error **err);
+
+/**
  * Reads `count` selections, each into its own buffer, fetching and decoding each chunk once.
  * The buffers must not overlap.
  */
@@ -1307,6 +1321,8 @@ enum zw_status zw_array_read_batch(const struct zw_node *array,
 
 /**
  * Reads `count` selections of a ZW_STRING or ZW_BYTES array. `out` has room for `count` lists, each in C order.
+ *
+ * It also reads ZW_FIXED_BYTES and ZW_FIXED_STRING, without their padding and the latter as UTF-8.
  */
 enum zw_status zw_array_read_strings(const struct zw_node *array,
                                      const struct zw_selection *const *selections,

@@ -7,8 +7,8 @@ use ndarray::{Array2, Axis, s};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use zarrweave::{
-    Array, ErrorKind, Group, Index, Join, Json, Manifest, Node, Options, Progress, Reference, SaveOptions,
-    Selection, concat, index, open,
+    Array, DataType, ErrorKind, Group, Index, Join, Json, Manifest, Node, Options, Progress, Reference,
+    SaveOptions, Selection, concat, index, open,
 };
 
 /// `values` as inline chunks, padded with -1.
@@ -78,4 +78,35 @@ fn mistakes_have_their_own_kinds() {
     let (all, mut stop) = (Selection::all(array.shape()).unwrap(), |_, _| ControlFlow::Break(()));
     let cancelled = array.read_into(&all, &mut [0; 140], Some(Progress::new(Duration::ZERO, &mut stop)));
     assert_eq!(cancelled.unwrap_err().kind(), ErrorKind::Cancelled);
+}
+
+/// One inline chunk of `count` elements.
+fn inline(bytes: &[u8], count: usize, dtype: &str) -> Array {
+    let manifest = Manifest::new(&[1], [([0], Reference::Inline(bytes.to_vec().into()))]).unwrap();
+    let metadata = format!(r#"{{"shape": [{count}], "chunks": [{count}], "dtype": "{dtype}"}}"#);
+    Array::from_manifest(manifest, &Json::parse(metadata.as_bytes()).unwrap()).unwrap()
+}
+
+fn as_doubles(array: &Array, nan: Option<f64>) -> zarrweave::Result<Vec<f64>> {
+    let all = Selection::all(array.shape())?;
+    let mut values = vec![0.0; all.len() as usize];
+    array.read_as_into(&all, &DataType::Float64, nan, bytemuck::cast_slice_mut(&mut values), None)?;
+    Ok(values)
+}
+
+#[test]
+fn values_are_read_as_a_type_that_holds_them_all() {
+    let floats = inline(&[1.5, f32::NAN, -0.1].map(f32::to_be_bytes).concat(), 3, ">f4");
+    let joined = concat(&[floats.into(), inline(&[0, 2], 2, "|b1").into()], &Join::axis(0)).unwrap();
+    let expected = [1.5, -7.0, f64::from(-0.1f32), 0.0, 1.0];
+    assert_eq!(as_doubles(&joined.into_array().unwrap(), Some(-7.0)).unwrap(), expected);
+    assert_eq!(as_doubles(&inline(&[0; 8], 1, "<i8"), None).unwrap_err().kind(), ErrorKind::Argument);
+}
+
+#[test]
+fn text_of_a_fixed_length_loses_its_padding_only() {
+    let wide: Vec<u8> = "a\0\u{100}\0\0\0\0\0".chars().flat_map(|c| u32::from(c).to_be_bytes()).collect();
+    let texts = |array: Array| array.read::<String>(&[]).unwrap().into_iter().collect::<Vec<_>>();
+    assert_eq!(texts(inline(&wide, 2, ">U4")), ["a\0\u{100}", ""]);
+    assert_eq!(texts(inline(b"a\0\0\0b\0", 2, "|S3")), ["a", "\0b"]);
 }

@@ -21,8 +21,8 @@ pub(crate) struct Conversion {
 
 #[derive(Clone, Debug)]
 enum Kind {
-    /// To a type that holds every value.
-    Widen,
+    /// To a type that holds every value. Where that is made of 64-bit floats, `nan` may replace each NaN.
+    Widen { nan: Option<f64> },
     /// To floats: masks, unpacks in single or double precision, then rebases.
     Unpack { single: bool, scale: f64, offset: f64, rebase: Option<(i128, i128)> },
     /// To 64-bit ticks, exactly.
@@ -57,7 +57,7 @@ impl Conversion {
             | (DataType::TimeDelta(coarse), DataType::TimeDelta(fine)) => {
                 Kind::Rebase { factor: coarse.ratio(fine).ok_or_else(impossible)?, shift: 0 }
             }
-            _ if same_meaning && to.holds(&from) => Kind::Widen,
+            _ if same_meaning && to.holds(&from) => Kind::Widen { nan: None },
             _ if to.is_float() && (from.is_real() || from == DataType::Bool) => Kind::Unpack {
                 single: source.is_packed() && source.decoded_type() == DataType::Float32,
                 scale: source.scale.map_or(1.0, |scale| scale.value),
@@ -73,13 +73,35 @@ impl Conversion {
         };
         let mut markers: Vec<u8> =
             source.markers.iter().filter_map(|&marker| from.element(marker)).flatten().collect();
-        if (source.time.is_some() && from == DataType::Int64)
-            || matches!(from, DataType::DateTime(_) | DataType::TimeDelta(_))
-        {
+        if (source.time.is_some() && from == DataType::Int64) || from.is_time() {
             markers.extend(NOT_A_TIME.to_le_bytes());
         }
         Ok(Some(Self { from, to, markers, kind })
-            .filter(|it| it.from != it.to || !matches!(it.kind, Kind::Widen)))
+            .filter(|it| it.from != it.to || !matches!(it.kind, Kind::Widen { .. })))
+    }
+
+    /// To the numbers that a caller asks for; `None` if values pass unchanged.
+    pub(crate) fn widening(from: &DataType, to: &DataType, nan: Option<f64>) -> Result<Option<Self>> {
+        use DataType::{Complex64, Complex128, Float64};
+        let is_number = to.is_real() || matches!(to, Complex64 | Complex128);
+        ensure!(
+            from == to || is_number && to.holds(from),
+            Argument,
+            "{to} does not hold every value of {from}"
+        );
+        ensure!(nan.is_none() || matches!(to, Float64 | Complex128), Argument, "NaN is not replaced in {to}");
+        let widen =
+            || Self { from: from.clone(), to: to.clone(), markers: vec![], kind: Kind::Widen { nan } };
+        Ok((from != to || nan.is_some()).then(widen))
+    }
+
+    /// Files may spell true with any byte but 0, which most languages forbid in a boolean.
+    pub(crate) fn truth() -> Self {
+        Self { from: DataType::Bool, to: DataType::Bool, markers: vec![], kind: Kind::Widen { nan: None } }
+    }
+
+    pub(crate) fn out_size(&self) -> usize {
+        self.to.size().unwrap_or(0)
     }
 
     /// Converts native elements. `out` has room for as many as `values` holds.
@@ -88,7 +110,10 @@ impl Conversion {
     /// `Concat` for a value that the result cannot hold exactly.
     pub(crate) fn apply(&self, values: &[u8], out: &mut [u8]) -> Result<()> {
         match self.kind {
-            Kind::Widen => self.widen(values, out),
+            Kind::Widen { nan } => {
+                self.widen(values, out);
+                nan.inspect(|&nan| replace_nan(nan, out));
+            }
             Kind::Rebase { factor, shift } => {
                 with_numeric!(&self.from, S => self.rebase::<S>(factor, shift, values, out)?, ())
             }
@@ -126,8 +151,10 @@ impl Conversion {
         use DataType::{Complex64, Complex128};
         let (from_size, to_size) = (self.from.size().unwrap_or(1), self.to.size().unwrap_or(1));
         match (&self.from, &self.to) {
-            (Complex64, Complex128) => cast(&DataType::Float32, &DataType::Float64, values, out),
-            (from, to) if to.is_real() => cast(from, to, values, out),
+            (from @ (Complex64 | Complex128), to) => {
+                cast(&from.complex_half(), &to.complex_half(), values, out)
+            }
+            (from, to) if to.is_real() || *to == DataType::Bool => cast(from, to, values, out),
             (from, to) => {
                 out.fill(0);
                 for (value, out) in values.chunks_exact(from_size).zip(out.chunks_exact_mut(to_size)) {
@@ -193,6 +220,14 @@ fn unpack<S: Numeric, W: Numeric + Mul<Output = W> + Add<Output = W>, D: Numeric
         let value =
             rebase.map_or(value.cast::<D>(), |(factor, shift)| D::from_f64(value.to_f64() * factor + shift));
         std::hint::select_unpredictable(is_marked & (stored == marker), nan, value).store(out);
+    }
+}
+
+#[multiversion::multiversion(targets("x86_64+avx2"))]
+fn replace_nan(nan: f64, values: &mut [u8]) {
+    for bytes in values.as_chunks_mut().0 {
+        let value = f64::from_ne_bytes(*bytes);
+        *bytes = if value.is_nan() { nan } else { value }.to_ne_bytes();
     }
 }
 

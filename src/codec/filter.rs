@@ -1,6 +1,8 @@
 //! Filters that rearrange or re-express values. Their arithmetic follows NumPy's, so results match to the bit,
 //! except that a value past its type's range saturates and that 64-bit integers are never rounded through floats.
 
+use bytemuck::Zeroable;
+
 use super::compression::{Fault, invalid};
 use super::element::swap_words;
 use super::shuffle::unshuffle;
@@ -114,16 +116,17 @@ fn map_blocks(
 
 /// Converts values between numeric types as NumPy's `astype` does.
 pub(crate) fn cast(from_type: &DataType, to_type: &DataType, from: &[u8], to: &mut [u8]) {
+    #[multiversion::multiversion(targets("x86_64+avx2"))]
     fn each<S: Numeric, D: Numeric>(from: &[u8], to: &mut [u8]) {
         let pairs = from.chunks_exact(size_of::<S>()).zip(to.chunks_exact_mut(size_of::<D>()));
         pairs.for_each(|(from, to)| S::load(from).cast::<D>().store(to));
     }
     with_numeric!(from_type, S => match to_type {
-        _ if from_type == to_type => to[..from.len()].copy_from_slice(from),
         DataType::Bool => {
             let pairs = from.chunks_exact(size_of::<S>()).zip(to);
-            pairs.for_each(|(from, to)| *to = u8::from(Numeric::to_f64(S::load(from)) != 0.0));
+            pairs.for_each(|(from, to)| *to = u8::from(S::load(from) != S::zeroed()));
         }
+        _ if from_type == to_type => to[..from.len()].copy_from_slice(from),
         _ => with_numeric!(to_type, D => each::<S, D>(from, to), ()),
     }, ());
 }

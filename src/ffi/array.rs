@@ -9,6 +9,7 @@ use super::selection::zw_selection;
 use super::status::{boundary, zw_error, zw_status};
 use super::{borrow, json, options, put, put_counts, text};
 use crate::array::Array;
+use crate::error::{Result, error};
 use crate::meta::DataType;
 
 /// The type of an array's values. Reads give native byte order.
@@ -51,6 +52,52 @@ pub enum zw_dtype {
     ZW_RECORD = 21,
 }
 
+/// The types that have no size or unit to state.
+const PLAIN_TYPES: [(zw_dtype, DataType); 16] = {
+    use {DataType::*, zw_dtype::*};
+    [
+        (ZW_BOOL, Bool),
+        (ZW_INT8, Int8),
+        (ZW_INT16, Int16),
+        (ZW_INT32, Int32),
+        (ZW_INT64, Int64),
+        (ZW_UINT8, UInt8),
+        (ZW_UINT16, UInt16),
+        (ZW_UINT32, UInt32),
+        (ZW_UINT64, UInt64),
+        (ZW_FLOAT16, Float16),
+        (ZW_FLOAT32, Float32),
+        (ZW_FLOAT64, Float64),
+        (ZW_COMPLEX64, Complex64),
+        (ZW_COMPLEX128, Complex128),
+        (ZW_STRING, String),
+        (ZW_BYTES, Bytes),
+    ]
+};
+
+impl zw_dtype {
+    fn of(dtype: &DataType) -> Self {
+        let plain = PLAIN_TYPES.into_iter().find(|(_, plain)| plain == dtype);
+        plain.map_or_else(
+            || match dtype {
+                DataType::DateTime(_) => Self::ZW_DATETIME,
+                DataType::TimeDelta(_) => Self::ZW_TIMEDELTA,
+                DataType::FixedBytes(_) => Self::ZW_FIXED_BYTES,
+                DataType::FixedString(_) => Self::ZW_FIXED_STRING,
+                DataType::Record(_) => Self::ZW_RECORD,
+                _ => Self::ZW_RAW,
+            },
+            |(code, _)| code,
+        )
+    }
+}
+
+/// C may pass any number for a `zw_dtype`, so it arrives as one.
+pub(super) fn plain_type(code: u32) -> Result<DataType> {
+    let found = PLAIN_TYPES.into_iter().find(|&(plain, _)| plain as u32 == code);
+    found.map(|(_, dtype)| dtype).ok_or_else(|| error!(Argument, "{code} is not the zw_dtype of a number"))
+}
+
 /// Writes the shape to `shape`, which has room for `capacity` numbers, and the rank to `*ndim`.
 /// If the room is too small, the call fails, but `*ndim` is still set. `ndim` may be NULL.
 #[unsafe(no_mangle)]
@@ -72,36 +119,10 @@ pub unsafe extern "C" fn zw_array_dtype(
     item_size: *mut usize,
     err: *mut *mut zw_error,
 ) -> zw_status {
-    use zw_dtype::*;
     boundary(err, || {
         let own = array_at(array)?.dtype();
         put(item_size, || Ok(own.size().unwrap_or(0)))?;
-        put(dtype, || {
-            Ok(match own {
-                DataType::Bool => ZW_BOOL,
-                DataType::Int8 => ZW_INT8,
-                DataType::Int16 => ZW_INT16,
-                DataType::Int32 => ZW_INT32,
-                DataType::Int64 => ZW_INT64,
-                DataType::UInt8 => ZW_UINT8,
-                DataType::UInt16 => ZW_UINT16,
-                DataType::UInt32 => ZW_UINT32,
-                DataType::UInt64 => ZW_UINT64,
-                DataType::Float16 => ZW_FLOAT16,
-                DataType::Float32 => ZW_FLOAT32,
-                DataType::Float64 => ZW_FLOAT64,
-                DataType::Complex64 => ZW_COMPLEX64,
-                DataType::Complex128 => ZW_COMPLEX128,
-                DataType::DateTime(_) => ZW_DATETIME,
-                DataType::TimeDelta(_) => ZW_TIMEDELTA,
-                DataType::FixedBytes(_) => ZW_FIXED_BYTES,
-                DataType::FixedString(_) => ZW_FIXED_STRING,
-                DataType::Raw(_) => ZW_RAW,
-                DataType::String => ZW_STRING,
-                DataType::Bytes => ZW_BYTES,
-                DataType::Record(_) => ZW_RECORD,
-            })
-        })
+        put(dtype, || Ok(zw_dtype::of(own)))
     })
 }
 

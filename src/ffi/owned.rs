@@ -83,11 +83,8 @@ pub(super) fn owned_strings(strings: Strings) -> Owned<zw_strings> {
 }
 
 pub(super) fn strings(items: impl IntoIterator<Item = impl AsRef<str>>) -> Owned<zw_strings> {
-    let mut strings = Strings { data: Vec::new(), offsets: vec![0] };
-    for item in items {
-        strings.data.extend(item.as_ref().bytes().chain([0]));
-        strings.offsets.push(strings.data.len() as u64);
-    }
+    let mut strings = Strings::default();
+    items.into_iter().for_each(|item| strings.push(item.as_ref().as_bytes()));
     owned_strings(strings)
 }
 

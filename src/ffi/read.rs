@@ -4,6 +4,7 @@ use std::ffi::c_void;
 use std::ops::ControlFlow;
 use std::time::Duration;
 
+use super::array::plain_type;
 use super::node::{array_at, zw_node};
 use super::owned::{owned_strings, zw_strings};
 use super::selection::{strided, zw_selection};
@@ -112,6 +113,28 @@ pub unsafe extern "C" fn zw_array_read_selection(
     })
 }
 
+/// As zw_array_read_selection, but gives numbers of `dtype`: a zw_dtype that holds every value of the array's.
+///
+/// `nan` may be NULL. For ZW_FLOAT64 and ZW_COMPLEX128, it may point at a value to write in place of every NaN.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn zw_array_read_as(
+    array: *const zw_node,
+    selection: *const zw_selection,
+    dtype: u32,
+    nan: *const f64,
+    dst: *mut c_void,
+    dst_len: usize,
+    progress: *const zw_progress,
+    err: *mut *mut zw_error,
+) -> zw_status {
+    boundary(err, || {
+        let (array, selection, dst) =
+            (array_at(array)?, &borrow(selection, "selection")?.0, items_mut(dst.cast(), dst_len, "dst")?);
+        let (dtype, nan) = (plain_type(dtype)?, nan.as_ref().copied());
+        watched(progress, |progress| array.read_as_into(selection, &dtype, nan, dst, progress))
+    })
+}
+
 /// Reads `count` selections, each into its own buffer, fetching and decoding each chunk once.
 /// The buffers must not overlap.
 #[unsafe(no_mangle)]
@@ -136,6 +159,8 @@ pub unsafe extern "C" fn zw_array_read_batch(
 }
 
 /// Reads `count` selections of a ZW_STRING or ZW_BYTES array. `out` has room for `count` lists, each in C order.
+///
+/// It also reads ZW_FIXED_BYTES and ZW_FIXED_STRING, without their padding and the latter as UTF-8.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn zw_array_read_strings(
     array: *const zw_node,

@@ -1,5 +1,7 @@
 //! Fill values, in every spelling that Zarr writers use.
 
+use std::borrow::Cow;
+
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use bytes::Bytes;
@@ -131,13 +133,19 @@ impl DataType {
 
     /// The text of one element of a string type.
     pub(crate) fn fill_to_text(&self, fill: &[u8]) -> Option<String> {
+        String::from_utf8(self.text_bytes(fill)?.into()).ok()
+    }
+
+    /// One element of a string type without its padding, and in UTF-8 where it was in UTF-32.
+    #[inline]
+    pub(crate) fn text_bytes<'a>(&self, element: &'a [u8]) -> Option<Cow<'a, [u8]>> {
         match self {
-            Self::String => String::from_utf8(fill.into()).ok(),
-            Self::FixedBytes(_) => String::from_utf8(without_padding(fill).into()).ok(),
+            Self::String => Some(element.into()),
+            Self::FixedBytes(_) => Some(without_padding(element).into()),
             Self::FixedString(_) => {
-                let characters =
-                    fill.as_chunks().0.iter().map(|&word| char::from_u32(u32::from_le_bytes(word)));
-                Some(characters.collect::<Option<String>>()?.trim_end_matches('\0').into())
+                let words = &element.as_chunks().0[..without_padding(element).len().div_ceil(4)];
+                let characters = words.iter().map(|&word| char::from_u32(u32::from_le_bytes(word)));
+                Some(characters.collect::<Option<String>>()?.into_bytes().into())
             }
             _ => None,
         }

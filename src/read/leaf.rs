@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicBool;
 
 use smallvec::SmallVec;
 
-use super::output::Finish;
+use super::finish::Finish;
 use crate::array::{Array, Chunked, Conversion};
 use crate::error::{Error, Result, bail, ensure};
 use crate::grid::{Coords, Grid};
@@ -41,10 +41,11 @@ pub(super) struct OpenShard {
 }
 
 impl Leaf {
-    /// For reading `part` as part of `whole`. Each plan comes with the number of its output.
+    /// For reading `part` as part of `whole`, whose values then go through `widening`. Each plan comes with the number of its output.
     pub(super) fn new(
         whole: &Array,
         part: &Array,
+        widening: Option<&Conversion>,
         plans: impl IntoIterator<Item = (usize, Plan<Grid>)>,
     ) -> Result<Self> {
         let chain = part.chunked().expect("leaves are chunked").chain.clone();
@@ -57,10 +58,15 @@ impl Leaf {
                 codec.id
             );
         }
-        let conversion =
-            if whole.is(part) { None } else { Conversion::between(part.encoding(), whole.encoding())? };
-        let finish =
-            Finish::new(part.dtype(), chain.levels().last().unwrap_or(&chain), conversion, whole.dtype());
+        let mut finish = Finish::new(part.dtype(), chain.levels().last().unwrap_or(&chain));
+        if !whole.is(part)
+            && let Some(conversion) = Conversion::between(part.encoding(), whole.encoding())?
+        {
+            finish.push(conversion);
+        }
+        if let Some(widening) = widening {
+            finish.push(widening.clone());
+        }
         Self::assemble(part, chain, finish, plans)
     }
 
@@ -106,13 +112,10 @@ impl Leaf {
         self.batch.plans()[0].cuts().stored_shape(coords)
     }
 
-    /// The size of a serialised chunk, if its shape fixes it.
+    /// The bytes in the elements of a chunk; 0 for strings of any length.
     #[inline]
-    pub(super) fn serialized_size(&self, stored_shape: &[u64]) -> Result<Option<u64>> {
-        let fixed = matches!(self.chain.serializer, Serializer::Elements(_));
-        fixed
-            .then(|| limits::product(stored_shape.iter().copied().chain([self.finish.stored_size as u64])))
-            .transpose()
+    pub(super) fn elements_size(&self, stored_shape: &[u64]) -> Result<u64> {
+        limits::product(stored_shape.iter().copied().chain([self.finish.stored_size as u64]))
     }
 
     /// The grid of inner chunks in the `chunk`th shard, in the shard's stored axis order.

@@ -3,6 +3,7 @@
 //! `leaf` says what is wanted from each chunked array, `queue` turns that into tasks, `round` shares them
 //! among threads, `work` carries one out, and `output` writes the values. A shard's index is a first round of the same.
 
+mod finish;
 mod flights;
 mod leaf;
 mod output;
@@ -11,6 +12,7 @@ mod pool;
 mod queue;
 mod round;
 mod rows;
+mod strings;
 mod typed;
 mod work;
 
@@ -18,14 +20,13 @@ use std::ops::ControlFlow;
 use std::time::{Duration, Instant};
 
 use indexmap::IndexMap;
-use smallvec::SmallVec;
 
-pub use output::Strings;
 pub use rows::RowWindows;
+pub use strings::Strings;
 pub use typed::Element;
 pub(crate) use work::with_decoder;
 
-use crate::array::Array;
+use crate::array::{Array, Conversion};
 use crate::codec;
 use crate::error::{Result, ensure, error};
 use crate::limits;
@@ -34,6 +35,7 @@ use crate::select::{Plan, Selection};
 use leaf::Leaf;
 use output::Output;
 use round::Reading;
+use strings::Handle;
 
 /// A read of very many parts runs this many at a time, so that its plans stay small.
 const PARTS_AT_ONCE: usize = 4096;
@@ -67,7 +69,26 @@ impl Array {
     /// `Argument` if `out` has the wrong length or the elements have no fixed size. `Access`, `Source`,
     /// `Stale` or `Chunk`, naming the chunk and its bytes, if one cannot be read; `out` is then unspecified.
     pub fn read_into(&self, selection: &Selection, out: &mut [u8], progress: Option<Progress>) -> Result<()> {
-        self.read_batch_into(&mut [(selection, out)], progress)
+        self.run(&[selection], &[output(selection, self.element_size()?, out)?], None, progress)
+    }
+
+    /// As [`Array::read_into`], but gives numbers of `dtype`, which must hold every value of the array's type.
+    /// For 64-bit floats and their complex pairs, `nan` is written in place of every NaN.
+    ///
+    /// # Errors
+    /// As for [`Array::read_into`], and `Argument` if `dtype` is too narrow or cannot take `nan`.
+    pub fn read_as_into(
+        &self,
+        selection: &Selection,
+        dtype: &DataType,
+        nan: Option<f64>,
+        out: &mut [u8],
+        progress: Option<Progress>,
+    ) -> Result<()> {
+        let widening =
+            Conversion::widening(self.dtype(), dtype, nan).map_err(|error| error.at(self.label()))?;
+        let size = widening.as_ref().map_or_else(|| self.element_size(), |it| Ok(it.out_size()))?;
+        self.run(&[selection], &[output(selection, size, out)?], widening.as_ref(), progress)
     }
 
     /// Reads several selections, each into its own buffer, fetching and decoding each chunk once.
@@ -79,53 +100,45 @@ impl Array {
         requests: &mut [(&Selection, &mut [u8])],
         progress: Option<Progress>,
     ) -> Result<()> {
-        let size = self.element_size()?;
-        let (mut selections, mut outputs) = (SmallVec::<[_; 1]>::new(), SmallVec::<[_; 1]>::new());
-        for (selection, out) in requests.iter_mut() {
-            let needed = limits::product([selection.len(), size as u64])?;
-            ensure!(
-                out.len() as u64 == needed,
-                Argument,
-                "the buffer has {} bytes, but the selection needs {needed}",
-                out.len()
-            );
-            selections.push(&**selection);
-            outputs.push(Output::new(out));
-        }
-        self.run(&selections, &outputs, progress)?;
-        drop((selections, outputs));
-        // Files may spell true with any byte but 0, which most languages forbid in a boolean.
-        if matches!(self.dtype(), DataType::Bool) {
-            requests
-                .iter_mut()
-                .for_each(|(_, out)| out.iter_mut().for_each(|byte| *byte = u8::from(*byte != 0)));
-        }
-        Ok(())
+        let (size, selections): (_, Vec<_>) =
+            (self.element_size()?, requests.iter().map(|&(selection, _)| selection).collect());
+        let outputs = requests.iter_mut().map(|(selection, out)| output(selection, size, out));
+        self.run(&selections, &outputs.collect::<Result<Vec<_>>>()?, None, progress)
     }
 
-    /// Reads selections of an array of strings or bytes of any length, decoding each chunk once.
+    /// Reads selections of an array of text or of bytes of any length, decoding each chunk once.
+    /// Text of a fixed length loses its padding, and UTF-32 becomes UTF-8.
     ///
     /// # Errors
-    /// As for [`Array::read_into`], and `Argument` if the elements have a fixed size.
+    /// As for [`Array::read_into`], and `Argument` if the array holds anything else.
     pub fn read_strings(
         &self,
         selections: &[&Selection],
         progress: Option<Progress>,
     ) -> Result<Vec<Strings>> {
-        ensure!(
-            self.dtype().size().is_none(),
-            Argument,
-            "{} holds {}, not strings of any length",
-            self.label(),
-            self.dtype()
-        );
-        let mut handles =
-            selections.iter().map(|selection| limits::zeroed(selection.len())).collect::<Result<Vec<_>>>()?;
-        let outputs: Vec<_> =
-            handles.iter_mut().map(|handles| Output::new(bytemuck::cast_slice_mut(handles))).collect();
-        self.run(selections, &outputs, progress)?;
+        let dtype = self.dtype();
+        let is_padded = matches!(dtype, DataType::FixedBytes(_) | DataType::FixedString(_));
+        ensure!(is_padded || dtype.size().is_none(), Argument, "{} holds {dtype}, not strings", self.label());
+        let size = dtype.size().unwrap_or(size_of::<Handle>());
+        // Words of 64 bits, so that they can be handles.
+        let words = |selection: &&Selection| {
+            limits::zeroed::<u64>(limits::product([selection.len(), size as u64])?.div_ceil(8))
+        };
+        let mut buffers = selections.iter().map(words).collect::<Result<Vec<_>>>()?;
+        let mut buffers: Vec<&mut [u8]> = (buffers.iter_mut().zip(selections))
+            .map(|(words, selection)| &mut bytemuck::cast_slice_mut(words)[..selection.len() as usize * size])
+            .collect();
+        let outputs: Vec<_> = buffers.iter_mut().map(|buffer| Output::new(buffer)).collect();
+        self.run(selections, &outputs, None, progress)?;
         let blocks: Vec<_> = outputs.into_iter().map(Output::into_blocks).collect();
-        handles.iter().zip(&blocks).map(|(handles, blocks)| Strings::gather(handles, blocks)).collect()
+        let lists = buffers.iter().zip(&blocks).map(|(buffer, blocks)| {
+            if is_padded {
+                Strings::unpadded(buffer, size, dtype).map_err(|error| error.at(self.label()))
+            } else {
+                Strings::gather(bytemuck::cast_slice(buffer), blocks)
+            }
+        });
+        lists.collect()
     }
 
     /// Reads a selection of fixed-size elements into a new buffer.
@@ -162,6 +175,7 @@ impl Array {
         &self,
         selections: &[&Selection],
         outputs: &[Output],
+        widening: Option<&Conversion>,
         mut progress: Option<Progress>,
     ) -> Result<()> {
         selections.iter().try_for_each(|selection| selection.check_fits(self.shape()))?;
@@ -172,7 +186,7 @@ impl Array {
         let mut leaves = Vec::with_capacity(1);
         if let [selection] = selections {
             self.descend(&selection.factors, &mut |part, factors| {
-                leaves.push(Leaf::new(self, part, [(0, plan(part, factors)?)])?);
+                leaves.push(Leaf::new(self, part, widening, [(0, plan(part, factors)?)])?);
                 if leaves.len() < PARTS_AT_ONCE {
                     Ok(())
                 } else {
@@ -189,9 +203,16 @@ impl Array {
             }
             leaves = wanted
                 .into_values()
-                .map(|(part, plans)| Leaf::new(self, &part, plans))
+                .map(|(part, plans)| Leaf::new(self, &part, widening, plans))
                 .collect::<Result<_>>()?;
         }
         reading.run(leaves, &mut progress)
     }
+}
+
+#[inline]
+fn output<'a>(selection: &Selection, element_size: usize, buffer: &'a mut [u8]) -> Result<Output<'a>> {
+    let (len, needed) = (buffer.len() as u64, limits::product([selection.len(), element_size as u64])?);
+    ensure!(len == needed, Argument, "the buffer has {len} bytes, but the selection needs {needed}");
+    Ok(Output::new(buffer))
 }

@@ -8,80 +8,19 @@ use std::marker::PhantomData;
 use std::ptr;
 use std::sync::Mutex;
 
-use crate::array::Conversion;
-use crate::codec;
-use crate::error::{Result, ensure};
+use super::finish::{Between, Finish};
+use super::strings::Handle;
+use crate::error::{Result, error};
 use crate::limits;
-use crate::meta::{Chain, DataType, Meta, Packing, Serializer};
+use crate::meta::Meta;
 use crate::process::lock;
 use crate::window::{Lane, Transfer};
 
 /// Elements that change on the way are handled this many bytes at a time, which stay in the fastest cache.
 const BLOCK_BYTES: usize = 16 << 10;
 
-/// Room for one block as gathered, as unpacked, and as converted.
-pub(super) type Blocks = [Vec<u8>; 3];
-
-/// Stands for a string while a read is under way: its block, offset and length.
-pub(super) type Handle = [u64; 3];
-
-/// What happens to each element between the chunk and the output.
-#[derive(Clone)]
-pub(super) struct Finish {
-    dtype: DataType,
-    packing: Packing,
-    conversion: Option<Box<Conversion>>,
-    pub stored_size: usize,
-    native_size: usize,
-    pub out_size: usize,
-}
-
-impl Finish {
-    /// `chain` is the innermost one, which serialises the elements.
-    pub(super) fn new(
-        dtype: &DataType,
-        chain: &Chain,
-        conversion: Option<Conversion>,
-        out_type: &DataType,
-    ) -> Self {
-        let packing = if let Serializer::Elements(packing) = &chain.serializer {
-            packing.clone()
-        } else {
-            Packing::Little
-        };
-        let [native_size, out_size] = [dtype, out_type].map(|dtype| dtype.size().unwrap_or(0));
-        let stored_size = packing.stored_size(dtype);
-        Self {
-            dtype: dtype.clone(),
-            packing,
-            conversion: conversion.map(Box::new),
-            stored_size,
-            native_size,
-            out_size,
-        }
-    }
-
-    #[inline]
-    pub(super) fn is_copy(&self) -> bool {
-        matches!(self.packing, Packing::Little) && self.conversion.is_none()
-    }
-
-    fn apply(&self, stored: &[u8], out: &mut [u8], spare: &mut Vec<u8>) -> Result<()> {
-        match (&self.conversion, &self.packing) {
-            (Some(conversion), Packing::Little) => conversion.apply(stored, out),
-            (Some(conversion), packing) => {
-                let native =
-                    limits::room(spare, (stored.len() / self.stored_size * self.native_size) as u64)?;
-                codec::unpack(packing, &self.dtype, stored, native);
-                conversion.apply(native, out)
-            }
-            (None, packing) => {
-                codec::unpack(packing, &self.dtype, stored, out);
-                Ok(())
-            }
-        }
-    }
-}
+/// Room for one block as gathered, as finished, and in between.
+pub(super) type Blocks = (Vec<u8>, Vec<u8>, Between);
 
 pub(super) struct Output<'a> {
     start: *mut u8,
@@ -172,13 +111,11 @@ impl<'a> Output<'a> {
     /// Writes the fill value of `meta` wherever `transfer` leads.
     pub(super) fn fill(&self, mut transfer: Transfer, meta: &Meta, finish: &Finish) -> Result<()> {
         let mut element = smallvec::SmallVec::<[u8; 32]>::from_elem(0, finish.out_size);
-        match &finish.conversion {
-            _ if meta.dtype.size().is_none() => {
-                let handle: Handle = [self.add_block(meta.fill.to_vec()), 0, meta.fill.len() as u64];
-                element.extend_from_slice(bytemuck::bytes_of(&handle));
-            }
-            Some(conversion) => conversion.apply(&meta.fill, &mut element)?,
-            None => element.copy_from_slice(&meta.fill),
+        if meta.dtype.size().is_some() {
+            finish.apply_to_fill(&meta.fill, &mut element)?;
+        } else {
+            let (block, len) = (self.add_block(meta.fill.to_vec())?, meta.fill.len() as u32);
+            element.extend_from_slice(bytemuck::bytes_of(&Handle { block, len, offset: 0 }));
         }
         self.check_bounds(&transfer, element.len());
         transfer.order_by_output();
@@ -196,31 +133,25 @@ impl<'a> Output<'a> {
         })
     }
 
-    fn add_block(&self, block: Vec<u8>) -> u64 {
+    fn add_block(&self, block: Vec<u8>) -> Result<u32> {
         let mut strings = lock(&self.strings);
         strings.push(block);
-        strings.len() as u64 - 1
+        u32::try_from(strings.len() - 1).map_err(|_| error!(Limit, "the strings are in 2^32 chunks or more"))
     }
 
-    /// Keeps the strings that `transfer` takes; `item` gives the chunk's `n`th.
+    /// Keeps the strings that `transfer` takes. `item` gives the chunk's `n`th, and they take about `bytes` in all.
     pub(super) fn place_strings<'s>(
         &self,
         transfer: &Transfer,
-        is_text: bool,
-        item: impl Fn(u64) -> &'s [u8],
+        bytes: u64,
+        item: impl Fn(u64) -> Result<&'s [u8]>,
     ) -> Result<()> {
         self.check_bounds(transfer, size_of::<Handle>());
-        let (number, mut block) = (self.add_block(Vec::new()), Vec::new());
+        let (number, mut block) = (self.add_block(Vec::new())?, limits::with_capacity(bytes)?);
         for_each_row(transfer, &mut |lane, from, to| {
             for (from_offset, to_offset) in (0..lane.count()).map(|n| lane.item(n)) {
-                let bytes = item(from + from_offset);
-                ensure!(
-                    !is_text || str::from_utf8(bytes).is_ok(),
-                    Chunk,
-                    "string {} is not UTF-8",
-                    from + from_offset
-                );
-                let handle: Handle = [number, block.len() as u64, bytes.len() as u64];
+                let bytes = item(from + from_offset)?;
+                let handle = Handle { block: number, len: bytes.len() as u32, offset: block.len() as u64 };
                 limits::reserve(&mut block, bytes.len() as u64)?;
                 block.extend_from_slice(bytes);
                 // SAFETY: the extent was checked above, and the element is this transfer's alone.
@@ -315,7 +246,7 @@ unsafe fn finish_row(
     finish: &Finish,
     blocks: &mut Blocks,
 ) -> Result<()> {
-    let ([gathered, spare, finished], from_size, to_size) = (blocks, finish.stored_size, finish.out_size);
+    let ((gathered, finished, between), from_size, to_size) = (blocks, finish.stored_size, finish.out_size);
     let block = (BLOCK_BYTES / from_size.max(to_size)).max(1);
     for first in (0..lane.count()).step_by(block) {
         let count = (lane.count() - first).min(block as u64);
@@ -335,43 +266,13 @@ unsafe fn finish_row(
                     to.add(first as usize * to_size),
                     count as usize * to_size,
                 );
-                finish.apply(stored, out, spare)?;
+                finish.apply(stored, out, between)?;
             } else {
                 let out = limits::room(finished, count * to_size as u64)?;
-                finish.apply(stored, out, spare)?;
+                finish.apply(stored, out, between)?;
                 copy_each(count, out.as_ptr(), to, to_size, |n| (n, lane.item(first + n).1));
             }
         }
     }
     Ok(())
-}
-
-/// Strings or byte strings, in C order.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Strings {
-    /// Each item, followed by a zero byte for C's sake.
-    pub(crate) data: Vec<u8>,
-    /// Where each item begins, and then the end.
-    pub(crate) offsets: Vec<u64>,
-}
-
-impl Strings {
-    pub(super) fn gather(handles: &[Handle], blocks: &[Vec<u8>]) -> Result<Self> {
-        let mut data = limits::with_capacity(
-            handles.iter().fold(0, |sum: u64, handle| sum.saturating_add(handle[2] + 1)),
-        )?;
-        let mut offsets = limits::with_capacity(handles.len() as u64 + 1)?;
-        for &[block, offset, len] in handles {
-            offsets.push(data.len() as u64);
-            data.extend_from_slice(&blocks[block as usize][offset as usize..][..len as usize]);
-            data.push(0);
-        }
-        offsets.push(data.len() as u64);
-        Ok(Self { data, offsets })
-    }
-
-    /// The items. Those of a string array are valid UTF-8.
-    pub fn iter(&self) -> impl ExactSizeIterator<Item = &[u8]> {
-        self.offsets.windows(2).map(|pair| &self.data[pair[0] as usize..pair[1] as usize - 1])
-    }
 }

@@ -9,6 +9,7 @@ use crate::codec;
 use crate::error::{Result, ensure};
 use crate::limits;
 use crate::manifest::{Cursor, Reference};
+use crate::meta::Serializer;
 use crate::source::{Source, Want};
 use crate::window::{Cost, SMALL_CHUNK, Transfer, Windows};
 
@@ -213,7 +214,7 @@ impl Cutting {
 fn prepare(leaf: &Leaf, shape: &[u64], task: &mut Task) -> Result<bool> {
     let range = match &task.reference {
         Reference::Missing => {
-            task.size = limits::product(shape.iter().copied().chain([leaf.finish.stored_size as u64])).ok();
+            task.size = leaf.elements_size(shape).ok();
             return Ok(false);
         }
         Reference::Inline(bytes) => Some(0..bytes.len() as u64),
@@ -236,7 +237,9 @@ fn prepare(leaf: &Leaf, shape: &[u64], task: &mut Task) -> Result<bool> {
         };
         return Ok(false);
     }
-    task.size = leaf.serialized_size(shape)?;
+    if let Serializer::Elements(_) = chain.serializer {
+        task.size = Some(leaf.elements_size(shape)?);
+    }
     let most = task.size.map_or(limits::CHUNK_BYTES, |size| codec::encoded_bound(&chain.codecs, size));
     task.want = range.map_or(Want::All(most.saturating_add(SMALL_CHUNK)), Want::Range);
     match task.size {

@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use super::output::{Finish, Output};
+use super::finish::Finish;
+use super::output::Output;
 use crate::error::{Result, ensure, error};
 use crate::grid::Coords;
 use crate::json::Json;
@@ -49,7 +50,7 @@ impl RowWindows {
         let is_permutation =
             order.len() == shape.len() && chain.order.iter().all(|axis| order.contains(axis));
         ensure!(is_permutation, Argument, "the order {order:?} does not fit {} dimensions", shape.len());
-        let finish = Finish::new(&dtype, &chain, None, &dtype);
+        let finish = Finish::new(&dtype, &chain);
         let size = finish.stored_size as u64;
         limits::product(shape.iter().copied().chain([size]))?;
         let windows = (!selection.is_empty())

@@ -53,7 +53,7 @@ plain_elements! {
 impl Element for bool {
     fn read(array: &Array, selection: &Selection) -> Result<Vec<Self>> {
         check_type::<Self>(array, *array.dtype() == DataType::Bool)?;
-        Ok(array.read_bytes(selection)?.into_iter().map(|byte| byte != 0).collect())
+        Ok(array.read_bytes(selection)?.into_iter().map(|byte| byte == 1).collect())
     }
 }
 
@@ -75,10 +75,10 @@ impl Element for String {
             array,
             matches!(dtype, DataType::String | DataType::FixedString(_) | DataType::FixedBytes(_)),
         )?;
-        let text = |bytes: &Vec<u8>| {
-            dtype.fill_to_text(bytes).ok_or_else(|| error!(Chunk, "{} holds invalid text", array.label()))
+        let text = |bytes: &[u8]| {
+            String::from_utf8(bytes.into()).map_err(|_| error!(Chunk, "{} holds invalid text", array.label()))
         };
-        Vec::<u8>::read(array, selection)?.iter().map(text).collect()
+        array.read_strings(&[selection], None)?[0].iter().map(text).collect()
     }
 }
 

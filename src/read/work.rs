@@ -250,15 +250,18 @@ impl<'a> Worker<'a> {
         let shape = leaf.stored_shape(&leaf.batch.coords(task.chunk));
         let data = scratch.decoder.decode(&leaf.chain.codecs, stored, None)?;
         let items = codec::decode_strings(data, limits::product(shape.iter().copied())?)?;
+        // Lengths below 128 are ASCII too, so one look at the chunk usually settles all of its strings.
+        let is_valid = *leaf.array.dtype() != DataType::String || data.is_ascii();
+        let item = |n: u64| {
+            let bytes = &data[items[n as usize].start as usize..items[n as usize].end as usize];
+            ensure!(is_valid || str::from_utf8(bytes).is_ok(), Chunk, "string {n} is not UTF-8");
+            Ok(bytes)
+        };
         leaf.pieces(task.chunk).try_for_each(|(output, piece)| {
             self.done += piece.count();
-            let (transfer, is_text) = (
-                Transfer::new(&piece.factors, &shape, &leaf.chain.order),
-                *leaf.array.dtype() == DataType::String,
-            );
-            self.round.reading.outputs[output].place_strings(&transfer, is_text, |n| {
-                &data[items[n as usize].start as usize..items[n as usize].end as usize]
-            })
+            let transfer = Transfer::new(&piece.factors, &shape, &leaf.chain.order);
+            let bytes = piece.count().min(items.len() as u64) * (data.len() / items.len()) as u64;
+            self.round.reading.outputs[output].place_strings(&transfer, bytes, item)
         })
     }
 
