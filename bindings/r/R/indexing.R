@@ -2,7 +2,7 @@
 #
 # Reversing the axes makes column-major order the same as C order, so values are never rearranged.
 
-# What `index` picks from `n` places by R's own rules, counted from 0. seq_len() allocates nothing.
+# What `index` picks from `n` places by R's own rules. seq_len() allocates nothing.
 positions <- function(index, n) {
   if (is.object(index) || !(is.null(index) || is.numeric(index) || is.logical(index))) {
     fail("index", "a subscript must be plain numbers or logicals")
@@ -10,63 +10,42 @@ positions <- function(index, n) {
   if (is.logical(index) && length(index) > n) fail("index", "a logical subscript is too long")
   picked <- tryCatch(seq_len(n)[as.vector(index)], error = function(e) fail("index", conditionMessage(e)))
   if (anyNA(picked)) fail("index", sprintf("a subscript is NA, or beyond the length %.0f", n))
-  picked - 1
+  picked
 }
 
-# Which of the caller's `...` were left empty, as in x[, 1].
-empty_dots <- function(caller = parent.frame()) {
-  is_empty <- function(n) eval(call("missing", as.name(paste0("..", n))), caller)
-  vapply(seq_len(eval(quote(...length()), caller)), is_empty, NA)
-}
-
-# The positions on each axis, with NULL for all of it.
-axis_positions <- function(lengths, ...) {
-  empty <- empty_dots()
-  if (length(empty) != length(lengths)) {
-    fail("index", sprintf("the array has %d dimensions, but %d were indexed", length(lengths), length(empty)))
-  }
-  lapply(seq_along(lengths), function(axis) if (!empty[axis]) positions(...elt(axis), lengths[axis]))
-}
-
-# The coordinates of single elements, one vector for each axis: from a matrix's rows, or by counting through the array.
-point_positions <- function(lengths, index) {
+# Single elements: by a matrix's rows, by a mask, or by counting through the array.
+select_elements <- function(x, index) {
+  lengths <- extents(x)
+  if (is.logical(index) && !is.object(index) && length(index) == prod(lengths)) return(.Call(C_select_mask, x, index))
   if (is.matrix(index) && is.numeric(index) && ncol(index) == length(lengths)) {
     if (any(index < 1, na.rm = TRUE)) fail("index", "a matrix subscript must be positive")
-    return(lapply(seq_along(lengths), function(axis) positions(index[, axis], lengths[axis])))
+    return(.Call(C_select_points, x, lapply(seq_along(lengths), function(axis) index[, axis])))
   }
-  flat <- positions(index, prod(lengths))
+  flat <- positions(index, prod(lengths)) - 1
   strides <- cumprod(c(1, lengths))
-  lapply(seq_along(lengths), function(axis) flat %/% strides[axis] %% lengths[axis])
+  .Call(C_select_points, x, lapply(seq_along(lengths), function(axis) flat %/% strides[axis] %% lengths[axis] + 1))
 }
 
 `[.zarrweave_array` <- function(x, ..., drop = TRUE, int64 = NULL) {
   settings <- settings_of(x)
-  if (is.null(int64)) int64 <- settings$int64
-  require_int64(int64)
-  require_flag(drop, "drop")
-  lengths <- extents(x)
-  read <- function(picked, points) .Call(C_array_read, x, rev(picked), points, settings$unpack, int64)
-
-  if (...length() <= 1 && all(empty_dots())) {
-    picked <- list()
+  if (is.null(int64)) int64 <- settings$int64 else require_int64(int64)
+  if (!missing(drop)) require_flag(drop, "drop")
+  count <- ...length()
+  if (count == 0 || (count == 1 && missing(..1))) {
+    selection <- .Call(C_select_all, x)
     drop <- FALSE
-  } else if (...length() == 1 && length(lengths) == 0) {
-    return(read(list(), FALSE)[positions(..1, 1) + 1])
-  } else if (...length() == 1 && length(lengths) > 1) {
-    return(read(point_positions(lengths, ..1), TRUE))
+  } else if (count > 1 || (rank <- length(.Call(C_array_shape, x))) == 1) {
+    selection <- .Call(C_select_axes, x, environment(), count)
+  } else if (rank == 0) {
+    return(x[int64 = int64][positions(..1, 1)])
   } else {
-    picked <- axis_positions(lengths, ...)
-    listed <- !vapply(picked, is.null, NA)
-    lengths[listed] <- base::lengths(picked[listed])
+    selection <- select_elements(x, ..1)
   }
-  if (drop) lengths <- lengths[lengths != 1]
-  values <- read(picked, FALSE)
-  if (length(lengths) > 1) dim(values) <- lengths
-  values
+  .Call(C_array_read, x, selection, drop, settings$unpack, int64)
 }
 
 zw_view <- function(x, ...) {
-  wrap(.Call(C_array_view, stored_node(x), rev(axis_positions(extents(x), ...))), settings_of(x))
+  wrap(.Call(C_array_view, stored_node(x), .Call(C_select_axes, x, environment(), ...length())), settings_of(x))
 }
 
 # Whatever needs all the values reads them once.

@@ -31,7 +31,8 @@ zw_sources <- function(x) .Call(C_node_sources, stored_node(x))
 
 zw_attributes <- function(x) {
   value <- function(name) {
-    read <- function(int64) .Call(C_array_read, .Call(C_node_attribute, x, name), list(), FALSE, FALSE, int64)
+    node <- .Call(C_node_attribute, x, name)
+    read <- function(int64) .Call(C_array_read, node, .Call(C_select_all, node), FALSE, FALSE, int64)
     tryCatch(read("exact"), zarrweave_precision_error = function(e) read("character"))
   }
   sapply(.Call(C_node_attribute_names, x), value, simplify = FALSE)

@@ -3,7 +3,7 @@
  * R leaves a function by longjmp, on any error and from any allocation. So whatever the library makes goes
  * straight into a box that was allocated beforehand, and whose finalizer releases it.
  *
- * Shapes and indices here are in C's order and count from 0; the R code converts.
+ * Shapes and indices here are in C's order and count from 0. Only select.c takes R's own.
  */
 #ifndef ZARRWEAVE_R_BINDING_H
 #define ZARRWEAVE_R_BINDING_H
@@ -36,6 +36,9 @@ void release_references(SEXP box);
 void release_selection(SEXP box);
 void release_strings(SEXP box);
 
+/* Calls one of the package's R functions. */
+SEXP call_package(const char *function, SEXP first, SEXP second);
+
 /* Signals the R condition for `err`, which it releases, or for a failure of the binding's own. Neither returns. */
 void fail(zw_error *err);
 void fail_with(const char *kind, const char *message);
@@ -43,13 +46,17 @@ void fail_with(const char *kind, const char *message);
 const zw_node *node_of(SEXP box);
 const char *text_of(SEXP string);
 SEXP strings_to_r(const zw_strings *strings);
+SEXP counts_to_r(const uint64_t *counts, size_t len);
 SEXP raw_to_r(const void *bytes, size_t len);
 SEXP text_to_r(const char *text, size_t len);
 
 /* Whole numbers held as doubles. The memory lasts until the .Call returns. */
 int64_t *positions_of(SEXP numbers);
 
-SEXP array_read(SEXP array, SEXP indices, SEXP points, SEXP nan_is_na, SEXP int64);
-SEXP array_view(SEXP array, SEXP indices);
+SEXP select_all(SEXP array);
+SEXP select_axes(SEXP array, SEXP frame, SEXP count);
+SEXP select_mask(SEXP array, SEXP mask);
+SEXP select_points(SEXP array, SEXP coordinates);
+SEXP array_read(SEXP array, SEXP selection, SEXP drop, SEXP nan_is_na, SEXP int64);
 
 #endif

@@ -24,12 +24,17 @@ RELEASE(references)
 RELEASE(selection)
 RELEASE(strings)
 
-void fail_with(const char *kind, const char *message) {
+SEXP call_package(const char *function, SEXP first, SEXP second) {
   SEXP package = PROTECT(R_FindNamespace(PROTECT(Rf_mkString("zarrweave"))));
+  SEXP result = Rf_eval(PROTECT(Rf_lang3(Rf_install(function), first, second)), package);
+  UNPROTECT(3);
+  return result;
+}
+
+void fail_with(const char *kind, const char *message) {
   SEXP r_kind = PROTECT(Rf_mkString(kind));
-  SEXP r_message = PROTECT(Rf_ScalarString(Rf_mkCharCE(message, CE_UTF8)));
-  Rf_eval(PROTECT(Rf_lang3(Rf_install("fail"), r_kind, r_message)), package);
-  UNPROTECT(5);
+  call_package("fail", r_kind, PROTECT(Rf_ScalarString(Rf_mkCharCE(message, CE_UTF8))));
+  UNPROTECT(2);
 }
 
 static SEXP signal_error(void *err) {
@@ -83,6 +88,12 @@ SEXP raw_to_r(const void *bytes, size_t len) {
   SEXP out = Rf_allocVector(RAWSXP, (R_xlen_t)len);
   if (len) memcpy(RAW(out), bytes, len);
   return out;
+}
+
+SEXP counts_to_r(const uint64_t *counts, size_t len) {
+  SEXP result = Rf_allocVector(REALSXP, (R_xlen_t)len);
+  for (size_t i = 0; i < len; i++) REAL(result)[i] = (double)counts[i];
+  return result;
 }
 
 int64_t *positions_of(SEXP numbers) {

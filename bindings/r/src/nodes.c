@@ -16,6 +16,10 @@ static SEXP node_clone(SEXP x) { RETURN_NODE(zw_node_clone, node_of(x)); }
 static SEXP array_unpacked(SEXP array) { RETURN_NODE(zw_array_unpacked, node_of(array)); }
 static SEXP array_part(SEXP array, SEXP n) { RETURN_NODE(zw_array_part, node_of(array), (size_t)Rf_asReal(n)); }
 
+static SEXP array_view(SEXP array, SEXP selection) {
+  RETURN_NODE(zw_array_view, node_of(array), R_ExternalPtrAddr(selection));
+}
+
 static SEXP node_join(SEXP parts, SEXP stack, SEXP axis, SEXP dim, SEXP tolerance) {
   size_t count = (size_t)XLENGTH(parts);
   const zw_node **nodes = (const zw_node **)R_alloc(count, sizeof *nodes);
@@ -42,12 +46,6 @@ static SEXP node_is_array(SEXP x) { return Rf_ScalarLogical(zw_node_is_array(nod
 static SEXP node_save(SEXP x, SEXP location, SEXP options) {
   CHECK(zw_node_save, node_of(x), text_of(location), text_of(options));
   return R_NilValue;
-}
-
-static SEXP counts_to_r(const uint64_t *counts, size_t len) {
-  SEXP result = Rf_allocVector(REALSXP, (R_xlen_t)len);
-  for (size_t i = 0; i < len; i++) REAL(result)[i] = (double)counts[i];
-  return result;
 }
 
 static SEXP array_shape(SEXP array) {
@@ -131,7 +129,9 @@ static const R_CallMethodDef entries[] = {ENTRY(array_chunk_of, 2), ENTRY(array_
                                           ENTRY(node_child, 2),     ENTRY(node_clone, 1),
                                           ENTRY(node_is_array, 1),  ENTRY(node_join, 5),
                                           ENTRY(node_open, 2),      ENTRY(node_save, 3),
-                                          ENTRY(node_sources, 1),   {NULL, NULL, 0}};
+                                          ENTRY(node_sources, 1),   ENTRY(select_all, 1),
+                                          ENTRY(select_axes, 3),    ENTRY(select_mask, 2),
+                                          ENTRY(select_points, 2),  {NULL, NULL, 0}};
 
 void R_init_zarrweave(DllInfo *dll) {
   R_registerRoutines(dll, NULL, entries, NULL, NULL);

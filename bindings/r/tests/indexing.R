@@ -12,7 +12,7 @@ for (expression in expression(
   x[c(210, 1, 7)], x[-(3:200)], x[dense %% 3 == 0], x[integer()], x[cbind(c(1, 5, 5), c(2, 6, 6), c(3, 7, 1))],
   x[matrix(1:4, 2)], passed_on(x, 1:2), dim(x), length(x), as.array(x), sum(x), range(x, 0L), mean(x), sqrt(x),
   x + x, 2 * x, -x, is.na(x), x[x > 200], apply(x, 3, max), as.vector(x), sd(x), summary(x), all.equal(x, dense),
-  all.equal(x, dense + 1)
+  all.equal(x, dense + 1), x[dense < 0], x[c(TRUE, FALSE)], x[5.5, 6L, c(7, 0)], x[cbind(5.5, 1, 1)]
 )) {
   if (!identical(eval(expression, list(x = cube)), eval(expression, list(x = dense)))) stop(deparse1(expression))
 }
@@ -32,7 +32,8 @@ for (round in 1:300) {
 for (expression in expression(
   cube[6, 1, 1], cube[1:6, 1, 1], cube[NA, 1, 1], cube[NA_integer_, 1, 1], cube[c(-1, 1), 1, 1], cube["a", 1, 1],
   cube[1, 1], cube[1, 1, 1, 1], cube[211], cube[rep(FALSE, 6), 1, 1], cube[cbind(1, 1, 8)], cube[cbind(0, 1, 1)],
-  cube[1e300, 1, 1], cube[list(1), 1, 1], cube[factor(3), 1, 1], zw_view(cube, 6, , )
+  cube[1e300, 1, 1], cube[list(1), 1, 1], cube[factor(3), 1, 1], zw_view(cube, 6, , ),
+  cube[replace(dense > 9, 4, NA)], cube[cbind(1, NA, 1)], cube[NaN, 1, 1], cube[quote(stop()), 1, 1], zw_view(cube)
 )) fails(eval(expression), "index")
 fails(cube[1, 1, 1, drop = NA], "argument")
 
@@ -45,6 +46,6 @@ same(long[2^33 - 1:0], c(0L, 0L))
 
 # A collection at every allocation shows any value that the C code leaves unprotected.
 gctorture(TRUE)
-found <- cube[c(3, 1, 4), 2:3, 4]
+found <- list(cube[c(3, 1, 4), -1, ], cube[dense > 200])
 gctorture(FALSE)
-same(found, dense[c(3, 1, 4), 2:3, 4])
+same(found, list(dense[c(3, 1, 4), -1, ], dense[dense > 200]))

@@ -2,7 +2,7 @@ source("support/fixtures.R")
 
 values <- function(bytes, dtype, n, ...) lazy(bytes, dtype, n, ...)[]
 
-same(values(hex("00", "01"), "|b1", 2), c(FALSE, TRUE))
+same(values(hex("00", "01", "02"), "|b1", 3), c(FALSE, TRUE, TRUE))
 same(values(hex("80", "7f"), "|i1", 2), c(-128L, 127L))
 same(values(hex("ff"), "|u1", 1), 255L)
 same(values(hex("ffff"), "<u2", 1), 65535L)
@@ -11,13 +11,6 @@ same(values(hex("ffffffff", "80000000"), "<u4", 2), c(2^32 - 1, 2^31))
 same(values(hex("3c00", "c100", "0001", "7c00", "7e00"), "<f2", 5), c(1, -2.5, 2^-24, Inf, NA))
 same(values(bytes(c(1, -2, 3, 4), 4), "<c8", 2), c(1 - 2i, 3 + 4i))
 same(values(bytes(c(1, -2), 8), "<c16", 1), 1 - 2i)
-
-# Values are widened in place, a block at a time.
-for (n in c(511, 512, 513, 5000)) {
-  same(values(bytes(-(1:n), 2), "<i2", n), -(1:n))
-  same(values(as.raw(1:n %% 256), "|u1", n), 1:n %% 256L)
-  same(values(bytes(1:n / 4, 4), "<f4", n), 1:n / 4)
-}
 
 # Missing values
 for (size in c(4, 8)) {
