@@ -1,4 +1,4 @@
-# The Julia type of each data type, and the few conversions that C's bytes need.
+# The Julia type of each data type.
 
 # In the order of zw_dtype, from ZW_BOOL to ZW_TIMEDELTA.
 const PLAIN_TYPES = (
@@ -21,13 +21,4 @@ end
 function juliatype(element::ElementType)
     element.code < length(PLAIN_TYPES) && return PLAIN_TYPES[element.code+1]
     element.code in (FIXED_BYTES, FIXED_STRING, STRING) ? String : Vector{UInt8}
-end
-
-unpadded(units) = units[1:something(findlast(!iszero, units), 0)]
-
-"One element of text, opaque bytes or a record, from its bytes."
-function decode(element::ElementType, bytes)
-    element.code == FIXED_BYTES && return String(unpadded(bytes))
-    element.code == FIXED_STRING && return String(Char.(unpadded(reinterpret(UInt32, bytes))))
-    Vector{UInt8}(bytes)
 end

@@ -19,21 +19,38 @@ function readstrings(node::Handle, picked::Handle)
     end
 end
 
-function readinto!(out::Array{T}, a::ZWArray{T}, indices::Vector{Any}) where {T}
-    isempty(out) && return out
+function readpicked!(out::Array{T}, a::ZWArray{T}, indices::Vector{Any}) where {T}
     source, covering = conform(a, indices)
     node, picked = source.node::Handle, selection(collect(Int, size(source))::Vector{Int}, covering)
     if isbitstype(T)
         GC.@preserve out readbytes!(Ptr{Cvoid}(pointer(out)), sizeof(out), node, picked)
-    elseif a.element.size == 0
+    elseif T == String || a.element.size == 0
         map!(T, out, readstrings(node, picked))
     else
         bytes = Matrix{UInt8}(undef, a.element.size, length(out))
         GC.@preserve bytes readbytes!(Ptr{Cvoid}(pointer(bytes)), sizeof(bytes), node, picked)
-        map!(column -> decode(a.element, column), out, eachcol(bytes))
+        map!(T, out, eachcol(bytes))
     end
     finalize(picked)
     out
+end
+
+function readbox!(out::Array, node::Handle, start::NTuple{N,Int}, count::NTuple{N,Int}, step::NTuple{N,Int}) where {N}
+    interruptibly() do progress
+        @check zw_array_read_watched(
+            node::Ptr{Cvoid}, start::Ref{NTuple{N,Int}}, count::Ref{NTuple{N,Int}}, step::Ref{NTuple{N,Int}},
+            N::Csize_t, out::Ptr{Cvoid}, sizeof(out)::Csize_t, progress::Ref{CProgress},
+        )
+    end
+    out
+end
+
+# Numbers picked by integers and ranges need no selection object, which would cost a small read as much again.
+function readinto!(out::Array{T}, a::ZWArray{T,N}, indices::Tuple) where {T,N}
+    isempty(out) && return out
+    isbitstype(T) && indices isa NTuple{N,Union{Integer,OrdinalRange}} || return readpicked!(out, a, Any[indices...])
+    each(f) = reverse(map(index -> Int(f(index)), indices))
+    readbox!(out, a.node, each(first) .- 1, each(length), each(index -> index isa Integer ? 1 : step(index)))
 end
 
 function resolve(a::ZWArray, I)
@@ -47,7 +64,7 @@ outputsize(indices::Tuple) = (size(first(indices))..., outputsize(Base.tail(indi
 
 function Base.getindex(a::ZWArray{T}, I...) where {T}
     indices = resolve(a, I)
-    out = readinto!(Array{T}(undef, outputsize(indices)), a, Any[indices...])
+    out = readinto!(Array{T}(undef, outputsize(indices)), a, indices)
     indices isa Tuple{Vararg{Integer}} ? out[] : out
 end
 
@@ -60,7 +77,7 @@ function Base.read!(a::ZWArray{T}, out::Array{T}, I...) where {T}
     indices = isempty(I) ? axes(a) : resolve(a, I)
     needed = outputsize(indices)
     size(out) == needed || throw(DimensionMismatch("the selection has size $needed, but `out` has $(size(out))"))
-    readinto!(out, a, Any[indices...])
+    readinto!(out, a, indices)
 end
 
 # A slice is a ZWArray again, which can be joined. Points and reshaping indices give Base's SubArray.
