@@ -79,6 +79,15 @@ inline const char *c_str(const std::string &text) {
   return text.c_str();
 }
 
+inline std::size_t product(const Shape &shape) {
+  std::size_t size = 1;
+  for (const auto length : shape) {
+    if (length && size > SIZE_MAX / length) throw Error(ZW_ERROR_LIMIT, "a shape has more than 2^64 elements");
+    size *= length;
+  }
+  return size;
+}
+
 template <class... Call>
 Shape shape(Call... call) {
   std::uint64_t lengths[ZW_MAX_DIMS];
@@ -130,20 +139,28 @@ void watch(const Progress &progress, Read read) {
 }
 
 template <class T>
-constexpr bool holds(zw_dtype dtype) {
-  if constexpr (std::is_same_v<T, bool>) return dtype == ZW_BOOL;
-  else if constexpr (std::is_same_v<T, float>) return dtype == ZW_FLOAT32;
-  else if constexpr (std::is_same_v<T, double>) return dtype == ZW_FLOAT64;
-  else if constexpr (std::is_same_v<T, std::complex<float>>) return dtype == ZW_COMPLEX64;
-  else if constexpr (std::is_same_v<T, std::complex<double>>) return dtype == ZW_COMPLEX128;
-  else if constexpr (std::is_same_v<T, std::string>) return dtype == ZW_STRING || dtype == ZW_BYTES;
+constexpr zw_dtype dtype_of() {
+  if constexpr (std::is_same_v<T, bool>) return ZW_BOOL;
+  else if constexpr (std::is_same_v<T, float>) return ZW_FLOAT32;
+  else if constexpr (std::is_same_v<T, double>) return ZW_FLOAT64;
+  else if constexpr (std::is_same_v<T, std::complex<float>>) return ZW_COMPLEX64;
+  else if constexpr (std::is_same_v<T, std::complex<double>>) return ZW_COMPLEX128;
   else {
     static_assert(std::is_integral_v<T> && sizeof(T) <= 8, "no array holds this type; use Array::read_bytes");
     constexpr bool sign = std::is_signed_v<T>;
-    if (sizeof(T) == 1) return dtype == (sign ? ZW_INT8 : ZW_UINT8);
-    if (sizeof(T) == 2) return dtype == (sign ? ZW_INT16 : ZW_UINT16);
-    if (sizeof(T) == 4) return dtype == (sign ? ZW_INT32 : ZW_UINT32);
-    return sign ? dtype == ZW_INT64 || dtype == ZW_DATETIME || dtype == ZW_TIMEDELTA : dtype == ZW_UINT64;
+    if (sizeof(T) == 1) return sign ? ZW_INT8 : ZW_UINT8;
+    if (sizeof(T) == 2) return sign ? ZW_INT16 : ZW_UINT16;
+    if (sizeof(T) == 4) return sign ? ZW_INT32 : ZW_UINT32;
+    return sign ? ZW_INT64 : ZW_UINT64;
+  }
+}
+
+template <class T>
+constexpr bool holds(zw_dtype dtype) {
+  if constexpr (std::is_same_v<T, std::string>) {
+    return dtype == ZW_STRING || dtype == ZW_BYTES || dtype == ZW_FIXED_STRING || dtype == ZW_FIXED_BYTES;
+  } else {
+    return dtype_of<T>() == (dtype == ZW_DATETIME || dtype == ZW_TIMEDELTA ? ZW_INT64 : dtype);
   }
 }
 
@@ -153,10 +170,7 @@ constexpr bool holds(zw_dtype dtype) {
 template <class T>
 class Values {
  public:
-  explicit Values(Shape shape) : shape_(std::move(shape)) {
-    for (const auto length : shape_) size_ *= length;
-    data_.reset(new T[size_]);
-  }
+  explicit Values(Shape shape) : shape_(std::move(shape)), size_(detail::product(shape_)), data_(new T[size_]) {}
   const Shape &shape() const noexcept { return shape_; }
   std::size_t size() const noexcept { return data_ ? size_ : 0; }
   T *data() noexcept { return data_.get(); }
@@ -170,7 +184,7 @@ class Values {
 
  private:
   Shape shape_;
-  std::size_t size_ = 1;
+  std::size_t size_;
   std::unique_ptr<T[]> data_;
 };
 
@@ -185,7 +199,13 @@ inline constexpr Slice all{omitted, omitted};
 
 using Positions = std::vector<std::int64_t>;
 
-/// What to take from one axis: a position, which drops the axis; a slice; or a list of positions.
+/// Picks the elements whose flag is not 0, over as many axes as it has. The flags are in C order.
+struct Mask {
+  Shape shape;
+  std::vector<std::uint8_t> flags;
+};
+
+/// What to take from one axis: a position, which drops the axis; a slice; a list of positions; or a mask.
 class Index {
  public:
   template <class Integer, std::enable_if_t<std::is_integral_v<Integer>, int> = 0>
@@ -193,20 +213,28 @@ class Index {
     if (std::is_unsigned_v<Integer> && item_.start < 0) throw Error(ZW_ERROR_INDEX, "a position is beyond 2^63");
   }
   Index(Slice slice) : item_{ZW_INDEX_SLICE, slice.start, slice.stop, slice.step, nullptr, nullptr, 0} {}
-  Index(Positions positions)
-      : item_{ZW_INDEX_ARRAY, 0, 0, 0, nullptr, nullptr, 1},
-        count_(positions.size()),
-        positions_(std::move(positions)) {}
-
-  /// The result points into this object.
-  zw_index to_c() const noexcept {
-    return {item_.kind, item_.start, item_.stop, item_.step, positions_.data(), &count_, item_.ndim};
+  Index(Positions positions) {
+    Shape shape{positions.size()};
+    hold(ZW_INDEX_ARRAY, std::move(shape), std::move(positions));
+  }
+  Index(Mask mask) {
+    if (detail::product(mask.shape) != mask.flags.size()) throw Error(ZW_ERROR_INDEX, "the flags do not fill the mask");
+    hold(ZW_INDEX_MASK, std::move(mask.shape), std::move(mask.flags));
   }
 
+  /// The result points into this object.
+  zw_index to_c() const noexcept { return item_; }
+
  private:
+  template <class List>
+  void hold(std::uint32_t kind, Shape shape, List values) {
+    const auto held = std::make_shared<std::pair<Shape, List>>(std::move(shape), std::move(values));
+    item_ = {kind, 0, 0, 0, held->second.data(), held->first.data(), held->first.size()};
+    held_ = held;
+  }
+
   zw_index item_;
-  std::uint64_t count_ = 0;
-  Positions positions_;
+  std::shared_ptr<const void> held_;
 };
 
 /// One item for each leading axis; the other axes are taken whole. Each list picks along its own axis.
@@ -226,6 +254,7 @@ class Selection : public detail::Handle<zw_selection> {
  public:
   Selection(const Shape &shape, const Indices &indices) : Handle(nullptr) {
     std::vector<zw_index> items;
+    items.reserve(indices.items.size());
     for (const Index &index : indices.items) items.push_back(index.to_c());
     handle_ = make(zw_selection_free, zw_selection_new, shape.data(), shape.size(), items.data(), items.size(),
                    indices.indexing);
@@ -298,7 +327,7 @@ class Array : public Node {
   Array unpacked() const { return derive(zw_array_unpacked); }
   Array view(const Indices &indices) const { return derive(zw_array_view, Selection(shape_, indices).get()); }
 
-  /// `T` must be the array's own type: values are never cast.
+  /// `T` must be the array's own type.
   template <class T>
   Values<T> read(const Indices &indices = {}, const Progress &progress = {}) const {
     require<T>();
@@ -316,6 +345,18 @@ class Array : public Node {
     return values;
   }
 
+  /// `T` may be any type of number that holds every value of the array's.
+  template <class T>
+  Values<T> read_as(const Indices &indices = {}, const Progress &progress = {}) const {
+    const Selection selection(shape_, indices);
+    Values<T> values(selection.shape());
+    detail::watch(progress, [&](const zw_progress *watcher) {
+      check(zw_array_read_as, get(), selection.get(), detail::dtype_of<T>(), nullptr, values.data(),
+            values.size() * sizeof(T), watcher);
+    });
+    return values;
+  }
+
   /// Fills a contiguous container of exactly the selection's size.
   template <class Container>
   void read_into(Container &out, const Indices &indices = {}, const Progress &progress = {}) const {
@@ -325,7 +366,7 @@ class Array : public Node {
     read_bytes(Selection(shape_, indices), std::data(out), std::size(out) * sizeof(T), progress);
   }
 
-  /// Reads any type of fixed size, such as records, half floats and padded text.
+  /// Reads any type of fixed size, such as records and half floats.
   void read_bytes(const Selection &selection, void *out, std::size_t len, const Progress &progress = {}) const {
     detail::watch(progress, [&](const zw_progress *watcher) {
       check(zw_array_read_selection, get(), selection.get(), out, len, watcher);

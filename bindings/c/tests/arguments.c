@@ -96,6 +96,7 @@ static void reads(void) {
   SWEEP(zw_array_read_watched, PTR(array), PTR(origin), PTR(shape), NULL, EXACT(2), PTR(values), EXACT(24), NULL);
   SWEEP(zw_array_read_rows, PTR(array), 0, 4, PTR(values), EXACT(24), NULL);
   SWEEP(zw_array_read_selection, PTR(array), PTR(all), PTR(values), EXACT(24), NULL);
+  SWEEP(zw_array_read_as, PTR(array), PTR(all), ZW_INT32, NULL, PTR(numbers), EXACT(48), NULL);
   SWEEP(zw_array_read_batch, PTR(array), LIST(const zw_selection *, PTR(all)), LIST(void *, PTR(values)),
         LIST(size_t, EXACT(24)), 1, NULL);
   SWEEP(zw_array_read_strings, PTR(words), LIST(const zw_selection *, PTR(all_words)), 1, NULL, OUT(strings));

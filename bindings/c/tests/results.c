@@ -140,6 +140,59 @@ static void reads(void) {
   zw_selection_free(outer);
 }
 
+/* An array of two elements of `dtype`. */
+static zw_node *pair(const char *dtype, const char *base64) {
+  char references[200];
+  zw_node *array;
+  int len = sprintf(references,
+                    "{\".zarray\": {\"zarr_format\": 2, \"shape\": [2], \"chunks\": [2], \"dtype\": \"%s\"},"
+                    " \"0\": \"base64:%s\"}",
+                    dtype, base64);
+  OK(zw_open_references, references, (size_t)len, NULL, &array);
+  return array;
+}
+
+static void widened_reads(void) {
+  zw_node *shorts = pair(">i2", "//0BAA=="), *flags = pair("|b1", "AAI="), *halves = pair("<f2", "AMEAfg==");
+  zw_selection *both;
+  int32_t integers[2];
+  double doubles[2], nan = -99;
+  OK(zw_selection_new, U64(2), 1, NULL, 0, ZW_INDEXING_NUMPY, &both);
+  OK(zw_array_read_as, shorts, both, ZW_INT32, NULL, integers, sizeof integers, NULL);
+  HOLDS(int32_t, integers, -3, 256);
+  OK(zw_array_read_as, flags, both, ZW_INT32, NULL, integers, sizeof integers, NULL);
+  HOLDS(int32_t, integers, 0, 1);
+  OK(zw_array_read_as, halves, both, ZW_FLOAT64, NULL, doubles, sizeof doubles, NULL);
+  EXPECT(doubles[0] == -2.5 && isnan(doubles[1]));
+  OK(zw_array_read_as, halves, both, ZW_FLOAT64, &nan, doubles, sizeof doubles, NULL);
+  HOLDS(double, doubles, -2.5, -99);
+
+  FAILS(ZW_ERROR_ARGUMENT, "", zw_array_read_as, shorts, both, ZW_UINT32, NULL, integers, sizeof integers, NULL);
+  FAILS(ZW_ERROR_ARGUMENT, "", zw_array_read_as, shorts, both, ZW_INT8, NULL, integers, 2, NULL);
+  FAILS(ZW_ERROR_ARGUMENT, "", zw_array_read_as, halves, both, ZW_INT32, NULL, integers, sizeof integers, NULL);
+  FAILS(ZW_ERROR_ARGUMENT, "", zw_array_read_as, shorts, both, 99, NULL, integers, sizeof integers, NULL);
+  zw_selection_free(both);
+  zw_node_free(shorts), zw_node_free(flags), zw_node_free(halves);
+}
+
+static void padded_text(void) {
+  zw_node *bytes = pair("|S3", "YQAAeHl6"), *text = pair("<U2", "6QAAAA3zAQAAAAAAAAAAAA==");
+  zw_node *invalid = pair("<U1", "YQAAAP////8=");
+  zw_selection *both;
+  zw_strings *items;
+  OK(zw_selection_new, U64(2), 1, NULL, 0, ZW_INDEXING_NUMPY, &both);
+  const zw_selection *one = both;
+  OK(zw_array_read_strings, bytes, &one, 1, NULL, &items);
+  HOLDS(uint64_t, items->offsets, 0, 2, 6);
+  EXPECT(lists(items, "a,xyz"));
+  OK(zw_array_read_strings, text, &one, 1, NULL, &items);
+  HOLDS(uint64_t, items->offsets, 0, 7, 8);
+  EXPECT(lists(items, "\xc3\xa9\xf0\x9f\x8c\x8d,"));
+  FAILS(ZW_ERROR_CHUNK, "", zw_array_read_strings, invalid, &one, 1, NULL, &items);
+  zw_selection_free(both);
+  zw_node_free(bytes), zw_node_free(text), zw_node_free(invalid);
+}
+
 static void *read_often(void *right) {
   for (int round = 0; round < 20; round++) {
     int16_t own[12];
@@ -371,6 +424,8 @@ int main(void) {
   OK(zw_node_child, root, "packed", &packed);
   metadata();
   reads();
+  widened_reads();
+  padded_text();
   threads();
   joins();
   manifests();

@@ -50,8 +50,18 @@ static void reads(const zw::Node &root) {
   EXPECT(holds(grid.read<int16_t>({rows}), {2, 3}, {9, 10, 11, 0, 1, 2}));
   EXPECT(holds(grid.read<int16_t>({rows, columns}), {2, 2}, {11, 10, 2, 1}));
   EXPECT(holds(grid.read<int16_t>(zw::points({rows, columns})), {2}, {11, 1}));
+  EXPECT(holds(grid.read<int16_t>({zw::Mask{{4}, {0, 1, 0, 2}}, 0}), {2}, {3, 9}));
+  EXPECT(holds(grid.read<int16_t>(zw::points({zw::Mask{{4, 3}, {1, 0, 0, 0, 0, 1, 0, 0, 0, 0, 0, 0}}})), {2}, {0, 5}));
+  THROWS(ZW_ERROR_INDEX, grid.read<int16_t>({zw::Mask{{4}, {1}}}));
+  EXPECT(holds(grid.read_as<double>({1}), {3}, {3, 4, 5}));
+  THROWS(ZW_ERROR_ARGUMENT, grid.read_as<uint32_t>());
   EXPECT(holds(grid.view({zw::all, 1}).read<int16_t>({zw::Slice(1, 3)}), {2}, {4, 7}));
   EXPECT(holds<std::string>(root.array("words").read<std::string>(), {2}, {"\xc3\xa9", ""}));
+
+  const std::string padded =
+      R"({".zarray": {"zarr_format": 2, "shape": [2], "chunks": [2], "dtype": "|S2"}, "0": "a\u0000bc"})";
+  const zw::Node text(zw::make(zw_node_free, zw_open_references, padded.data(), padded.size(), nullptr));
+  EXPECT(holds<std::string>(text.array().read<std::string>(), {2}, {"a", "bc"}));
 
   const auto unpacked = root.array("packed").unpacked().read<double>({3});
   EXPECT(unpacked[0] == 2 && std::isnan(unpacked[2]));
