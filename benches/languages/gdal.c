@@ -1,40 +1,94 @@
-/* The same read through GDAL's multidimensional API. LOCATION is Kerchunk JSON. */
+/* The driver for GDAL's multidimensional API, which has slices but no lists, masks or points. */
+#include <cpl_conv.h>
 #include <cpl_string.h>
 #include <gdal.h>
-#include <string.h>
 
-#include "timing.h"
+#include "driver.h"
 
-static GDALMDArrayH array;
+/* A dataset may not be shared between threads. */
+static struct {
+  GDALDatasetH dataset;
+  GDALMDArrayH array;
+} opened[MAX_THREADS];
 static GDALExtendedDataTypeH type;
-static GUInt64 start[32];
-static size_t shape[32];
+static bool is_threaded;
 
-static int read_whole(void *out, size_t len) {
-  return GDALMDArrayRead(array, start, shape, NULL, NULL, type, out, out, len);
-}
-
-/* GDAL decodes on several threads only into a cache, which must be asked for. */
-static int advise_and_read(void *out, size_t len) {
-  return GDALMDArrayAdviseReadEx(array, start, shape, (char *[]){"NUM_THREADS=ALL_CPUS", NULL}) && read_whole(out, len);
-}
-
-int main(int argc, char **argv) {
-  int advise = argc > 1 && !strcmp(argv[1], "--advise");
-  argc -= advise, argv += advise;
-  if (argc != 4) {
-    fputs("usage: gdal [--advise] LOCATION ARRAY ROUNDS\n", stderr);
-    return EXIT_FAILURE;
-  }
+static void load(void) {
   GDALAllRegister();
-  const char *name = CPLSPrintf("ZARR:\"%s\"", argv[1]);
-  GDALDatasetH dataset = GDALOpenEx(name, GDAL_OF_MULTIDIM_RASTER | GDAL_OF_VERBOSE_ERROR, NULL, NULL, NULL);
-  if (!dataset || !(array = GDALGroupOpenMDArray(GDALDatasetGetRootGroup(dataset), argv[2], NULL))) return EXIT_FAILURE;
-  size_t ndim;
-  GDALDimensionH *dimensions = GDALMDArrayGetDimensions(array, &ndim);
-  if (ndim > 32) return EXIT_FAILURE;
-  for (size_t axis = 0; axis < ndim; axis++) shape[axis] = GDALDimensionGetSize(dimensions[axis]);
-  type = GDALMDArrayGetDataType(array);
-  size_t len = GDALMDArrayGetTotalElementsCount(array) * GDALExtendedDataTypeGetSize(type);
-  return report(atoi(argv[3]), len, advise ? advise_and_read : read_whole);
+  is_threaded = getenv("GDAL_NUM_THREADS");
+}
+
+static void close_array(size_t thread) {
+  GDALMDArrayRelease(opened[thread].array);
+  GDALClose(opened[thread].dataset);
+  opened[thread].array = NULL, opened[thread].dataset = NULL;
+}
+
+static bool is_image(void) { return !strcmp(CPLGetExtension(location), "tif"); }
+
+static void open_array(size_t thread) {
+  GDALDatasetH dataset = is_image() ? GDALOpen(location, GA_ReadOnly)
+                                    : GDALOpenEx(CPLSPrintf("ZARR:\"%s\"", location), GDAL_OF_MULTIDIM_RASTER, 0, 0, 0);
+  if (!(opened[thread].dataset = dataset)) exit(EXIT_FAILURE);
+  GDALGroupH root = GDALDatasetGetRootGroup(dataset);
+  opened[thread].array =
+      root ? GDALGroupOpenMDArray(root, name, NULL) : GDALRasterBandAsMDArray(GDALGetRasterBand(dataset, 1));
+  GDALGroupRelease(root);
+  if (!opened[thread].array) exit(EXIT_FAILURE);
+}
+
+/* Opens again, so that no round finds the chunks or references that the last one decoded. */
+static void prepare(void) {
+  for (size_t thread = 0; thread < threads; thread++) {
+    close_array(thread);
+    if (!is("open") || !type) open_array(thread);
+  }
+  if (!type) ndim = GDALMDArrayGetDimensionCount(opened[0].array), type = GDALMDArrayGetDataType(opened[0].array);
+  if (is("open")) close_array(0), GDALClearMemoryCaches();
+}
+
+static values perform(size_t key, size_t thread) {
+  if (is("open")) open_array(thread);
+  GDALMDArrayH array = opened[thread].array;
+  uint64_t start[MAX_DIMS], count[MAX_DIMS];
+  int64_t step[MAX_DIMS];
+  size_t span[MAX_DIMS], len = slices(key, start, count, step) * GDALExtendedDataTypeGetSize(type);
+  for (size_t axis = 0; axis < ndim; axis++) span[axis] = (count[axis] - 1) * step[axis] + 1;
+  /* Zarr is decoded on several threads only into a cache, which must be asked for. Small reads lose by it. */
+  bool advise = is_threaded && !is_image() && key_count == 1;
+  if (advise && !GDALMDArrayAdviseRead(array, (GUInt64 *)start, span)) exit(EXIT_FAILURE);
+  void *out = malloc(len);
+  if (!GDALMDArrayRead(array, (GUInt64 *)start, count, (GInt64 *)step, NULL, type, out, out, len)) exit(EXIT_FAILURE);
+  return (values){out, NULL, len};
+}
+
+/* Stores one element as NumPy has it, and frees the text that it points to. */
+static void release_element(GDALExtendedDataTypeH of, char *element, FILE *dump) {
+  if (GDALExtendedDataTypeGetClass(of) == GEDTC_COMPOUND) {
+    size_t count;
+    GDALEDTComponentH *fields = GDALExtendedDataTypeGetComponents(of, &count);
+    for (size_t n = 0; n < count; n++) {
+      GDALExtendedDataTypeH field = GDALEDTComponentGetType(fields[n]);
+      release_element(field, element + GDALEDTComponentGetOffset(fields[n]), dump);
+      GDALExtendedDataTypeRelease(field);
+    }
+    GDALExtendedDataTypeFreeComponents(fields, count);
+  } else if (GDALExtendedDataTypeGetClass(of) == GEDTC_STRING) {
+    char *text = *(char **)element;
+    size_t len = text ? strlen(text) : 0, width = GDALExtendedDataTypeGetMaxStringLength(of);
+    for (size_t n = 0; dump && n < (of == type ? len + 1 : width); n++) fputc(n < len ? text[n] : 0, dump);
+    CPLFree(text);
+  } else if (dump) {
+    fwrite(element, 1, GDALExtendedDataTypeGetSize(of), dump);
+  }
+}
+
+static void release(values result, FILE *dump) {
+  if (GDALExtendedDataTypeGetClass(type) != GEDTC_NUMERIC) {
+    size_t size = GDALExtendedDataTypeGetSize(type);
+    for (size_t at = 0; at < result.len; at += size) release_element(type, (char *)result.data + at, dump);
+  } else if (dump) {
+    fwrite(result.data, 1, result.len, dump);
+  }
+  free(result.data);
 }
