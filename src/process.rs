@@ -4,6 +4,7 @@
 //! So every lock and pool that outlives a call sits in a [`PerProcess`], which a child sees as empty.
 #![allow(unsafe_code)]
 
+use std::borrow::Borrow;
 use std::hash::Hash;
 use std::marker::PhantomData;
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize, Ordering};
@@ -86,7 +87,10 @@ pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 pub(crate) struct Memo<K: Send, V: Send>(PerProcess<Mutex<foldhash::HashMap<K, V>>>);
 
 impl<K: Hash + Eq + Send, V: Clone + Send> Memo<K, V> {
-    pub(crate) fn get(&self, key: &K) -> Option<V> {
+    pub(crate) fn get<Q: Hash + Eq + ?Sized>(&self, key: &Q) -> Option<V>
+    where
+        K: Borrow<Q>,
+    {
         self.0.lock().get(key).cloned()
     }
 

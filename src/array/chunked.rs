@@ -93,10 +93,15 @@ impl Folder {
     fn list(&self, path: &str, grid_shape: &[u64], found: &mut Vec<(Coords, Reference)>) -> Result<()> {
         for (name, is_folder) in self.source.child(path).list()? {
             let key = format!("{path}{name}");
-            if is_folder && self.keys.separator == '/' && key.matches('/').count() < grid_shape.len() {
+            let may_nest = self.keys.separator == '/' && key.matches('/').count() < grid_shape.len();
+            if is_folder && may_nest {
                 self.list(&format!("{key}/"), grid_shape, found)?;
             } else if let Some(coords) = self.keys.parse(key.as_bytes(), grid_shape) {
                 found.push((coords, Reference::Virtual { source: self.source.child(&key), range: None }));
+            } else if may_nest && (name == "c" || name.parse::<u64>().is_ok()) {
+                // A dangling link in place of a folder of chunks is an error, as it is for a read.
+                let link = self.source.child(&key);
+                link.stamp_now().map_err(|error| error.at(&link))?;
             }
         }
         Ok(())
@@ -113,6 +118,11 @@ impl Chunked {
                 Ok(Reference::Virtual { source: folder.source.child(&folder.keys.key(coords)), range: None })
             }
         }
+    }
+
+    /// Whether finding the chunk's reference can take a request to a server.
+    pub(crate) fn looks_up_remotely(&self, coords: &[u64]) -> bool {
+        matches!(&self.chunks, Chunks::Manifest(manifest) if manifest.is_stored_remotely(coords))
     }
 
     pub(crate) fn folder(&self) -> Option<&Folder> {
@@ -169,8 +179,7 @@ impl Array {
         &self,
         map: &mut dyn FnMut(&Arc<Source>) -> Result<Arc<Source>>,
     ) -> Result<Self> {
-        let mapped = self.map_leaves(&mut |leaf| {
-            let Layout::Chunked(chunked) = leaf.layout() else { unreachable!("leaves are chunked") };
+        let mapped = self.map_leaves(&mut |leaf, chunked| {
             let chunks = match &chunked.chunks {
                 Chunks::Manifest(manifest) => Chunks::Manifest(manifest.map_sources(map)?),
                 Chunks::Folder(folder) => {

@@ -5,10 +5,7 @@ use std::ops::{Add, Mul};
 use super::Encoding;
 use crate::codec::cast;
 use crate::error::{Result, bail, ensure, error};
-use crate::meta::{DataType, Numeric, with_numeric};
-
-/// The missing time, in NumPy and xarray.
-const NOT_A_TIME: i64 = i64::MIN;
+use crate::meta::{DataType, NOT_A_TIME, Numeric, with_numeric};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Conversion {

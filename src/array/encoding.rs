@@ -31,6 +31,17 @@ impl Encoding {
     pub(crate) const PACKING: [&str; 5] =
         ["_FillValue", "missing_value", "scale_factor", "add_offset", "_Unsigned"];
 
+    /// Attributes that hold stored values, and are wrong once those are rescaled or if parts disagree on them.
+    pub(crate) const STORED_VALUES: [&str; 7] = [
+        "valid_range",
+        "valid_min",
+        "valid_max",
+        "actual_range",
+        "flag_values",
+        "flag_masks",
+        "flag_meanings",
+    ];
+
     pub(crate) fn depends_on(attribute: &str) -> bool {
         Self::PACKING.contains(&attribute) || ["units", "calendar", "dtype"].contains(&attribute)
     }

@@ -7,6 +7,7 @@ use indexmap::IndexMap;
 
 use super::{Array, Label};
 use crate::error::{Result, ensure, error};
+use crate::limits;
 use crate::manifest::renaming;
 use crate::meta::Attrs;
 use crate::process::Memo;
@@ -29,7 +30,9 @@ struct Inner {
     attrs: Attrs,
     label: Label,
     members: Box<dyn Members>,
-    opened: Memo<String, Option<Node>>,
+    opened: Memo<String, Node>,
+    /// Levels of groups known to lie below this one. Those in files are counted as they are opened.
+    depth: usize,
 }
 
 /// Where a group's members come from. Each is opened only when asked for.
@@ -48,7 +51,7 @@ impl Members for IndexMap<String, Node> {
     }
 }
 
-fn is_name(name: &str) -> bool {
+pub(crate) fn is_name(name: &str) -> bool {
     !matches!(name, "" | "." | "..") && !name.contains('/')
 }
 
@@ -56,7 +59,7 @@ impl Group {
     /// A group of the given members.
     ///
     /// # Errors
-    /// `Argument` for a name that is empty, repeated, `.` or `..`, or has a slash.
+    /// `Argument` for a name that is empty, repeated, `.` or `..`, or has a slash. `Limit` if groups nest too deep.
     pub fn new(members: impl IntoIterator<Item = (String, Node)>, attrs: Attrs) -> Result<Self> {
         let members: Vec<_> = members.into_iter().collect();
         let label = Label { name: "".into(), ..Label::joined(members.iter().map(|(_, node)| node.label())) };
@@ -64,7 +67,9 @@ impl Group {
     }
 
     pub(crate) fn labelled(members: Vec<(String, Node)>, attrs: Attrs, label: Label) -> Result<Self> {
-        let mut named = IndexMap::new();
+        let below = members.iter().filter_map(|(_, node)| Some(node.as_group()?.0.depth + 1));
+        let (mut named, depth) = (IndexMap::new(), below.max().unwrap_or(0));
+        limits::check_nesting(depth)?;
         for (name, node) in members {
             ensure!(
                 is_name(&name) && !named.contains_key(&name),
@@ -73,11 +78,11 @@ impl Group {
             );
             named.insert(name, node);
         }
-        Ok(Self::lazy(named, attrs, label))
+        Ok(Self(Inner { attrs, label, members: Box::new(named), opened: Memo::default(), depth }.into()))
     }
 
     pub(crate) fn lazy(members: impl Members + 'static, attrs: Attrs, label: Label) -> Self {
-        Self(Inner { attrs, label, members: Box::new(members), opened: Memo::default() }.into())
+        Self(Inner { attrs, label, members: Box::new(members), opened: Memo::default(), depth: 0 }.into())
     }
 
     /// The attributes.
@@ -98,10 +103,12 @@ impl Group {
     }
 
     pub(crate) fn member(&self, name: &str) -> Result<Option<Node>> {
-        if is_name(name) {
-            self.0.opened.get_or_load(name.into(), || self.0.members.open(name))
-        } else {
-            Ok(None)
+        let Inner { members, opened, .. } = &*self.0;
+        match opened.get(name) {
+            None if is_name(name) => {
+                members.open(name)?.map(|node| opened.get_or_load(name.into(), || Ok(node))).transpose()
+            }
+            known => Ok(known),
         }
     }
 

@@ -9,6 +9,8 @@ mod convert;
 mod encoding;
 mod group;
 mod plan;
+mod unpack;
+mod write;
 
 use std::fmt;
 use std::sync::{Arc, Weak};
@@ -21,8 +23,8 @@ pub(crate) use concat::Concat;
 pub use concat::ConcatIndex;
 pub(crate) use convert::Conversion;
 pub(crate) use encoding::Encoding;
-pub(crate) use group::Members;
 pub use group::{Group, Node};
+pub(crate) use group::{Members, is_name};
 pub use plan::{ArrayPlan, ChunkRead};
 
 use crate::error::{Result, ensure};
@@ -232,11 +234,11 @@ impl Array {
     pub(crate) fn descend(
         &self,
         factors: &[Factor],
-        visit: &mut impl FnMut(&Array, &[Factor]) -> Result<()>,
+        visit: &mut impl FnMut(&Array, &Chunked, &[Factor]) -> Result<()>,
     ) -> Result<()> {
         match self.layout() {
             _ if factors.iter().any(|factor| factor.count() == 0) => Ok(()),
-            Layout::Chunked(_) => visit(self, factors),
+            Layout::Chunked(chunked) => visit(self, chunked, factors),
             Layout::View { base, selection } => base.descend(&selection.trace(factors), visit),
             Layout::Concat(concat) => concat.index.split_factors(factors)?.pieces().try_for_each(|piece| {
                 concat.part(piece.coords[concat.index.axis()] as usize)?.descend(&piece.factors, visit)
@@ -279,9 +281,9 @@ impl Array {
     }
 
     /// The same structure, with each chunked array replaced by one of the same shape.
-    pub(crate) fn map_leaves(&self, map: &mut dyn FnMut(&Array) -> Result<Array>) -> Result<Self> {
+    pub(crate) fn map_leaves(&self, map: &mut dyn FnMut(&Array, &Chunked) -> Result<Array>) -> Result<Self> {
         self.fold(|array, mut below| match array.layout() {
-            Layout::Chunked(_) => map(array),
+            Layout::Chunked(chunked) => map(array, chunked),
             Layout::View { selection, .. } => {
                 array.with_layout(Layout::View { base: below.remove(0), selection: selection.clone() })
             }

@@ -1,18 +1,19 @@
 //! The chunks, files and byte ranges that a selection touches, without reading any data.
 
+use std::fmt;
 use std::ops::Range;
 
-use super::{Array, Chunked, Folder};
+use super::{Array, Chunked};
 use crate::edges::Edges;
-use crate::error::{Result, bail, ensure};
+use crate::error::{Result, ensure};
 use crate::grid::{Coords, Grid, Units};
 use crate::manifest::{Cursor, Reference};
 use crate::select::{Batch, Piece, Plan, Selection};
-use crate::window::{self, Cost, Transfer, Windows};
+use crate::window::{self, Cost, Windows};
 
 /// What a read or write of one selection touches.
 pub struct ArrayPlan {
-    parts: Vec<(Array, Batch)>,
+    parts: Vec<(Array, Chunked, Batch)>,
     edges: Edges,
     write: bool,
 }
@@ -37,62 +38,32 @@ pub struct ChunkRead {
 impl Array {
     /// Plans a read, or with `write`, a write. They differ in sharded arrays, where a write touches whole shards.
     ///
+    /// ```no_run
+    /// use zarrweave::{Indexing, Options, Selection, index, open};
+    ///
+    /// let temp = open("year.zw", &Options::default())?.into_group()?.array("temp")?;
+    /// let plan = temp.plan(&Selection::new(temp.shape(), &index![.., 4, 10], Indexing::NumPy)?, false)?;
+    /// println!("{} chunks, the first in {:?}", plan.len(), plan.get(0)?.reference);
+    /// # Ok::<(), zarrweave::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// `Index` if the selection was made for another shape.
     pub fn plan(&self, selection: &Selection, write: bool) -> Result<ArrayPlan> {
         selection.check_fits(self.shape())?;
         let mut parts = Vec::new();
-        self.descend(&selection.factors, &mut |leaf, factors| {
+        self.descend(&selection.factors, &mut |leaf, chunked, factors| {
             let units = leaf.units()?;
             let grid: &Grid = if write { Units::write_grid(&units) } else { &units.chunks };
-            parts.push((leaf.clone(), Batch::new([Plan::new(grid.clone(), factors)?].into())?.in_c_order()?));
+            let batch = Batch::new([Plan::new(grid.clone(), factors)?].into())?.in_c_order()?;
+            parts.push((leaf.clone(), chunked.clone(), batch));
             Ok(())
         })?;
         Ok(ArrayPlan {
-            edges: Edges::from_lengths(parts.iter().map(|(_, batch)| batch.len()))?,
+            edges: Edges::from_lengths(parts.iter().map(|(.., batch)| batch.len()))?,
             parts,
             write,
         })
-    }
-
-    /// For each ordinary Zarr array that a write to `selection` would change, what goes into it.
-    ///
-    /// # Errors
-    /// `Argument` if the selection touches a part that is virtual or remote, or whose values are converted
-    /// beyond their type. `Access` if it touches one that may not be read.
-    pub fn split_write(&self, selection: &Selection) -> Result<Vec<(Array, Piece)>> {
-        selection.check_fits(self.shape())?;
-        let mut pieces = Vec::new();
-        self.descend(&selection.factors, &mut |part, factors| {
-            let (label, ours, theirs) = (part.label(), self.encoding(), part.encoding());
-            let Some(Folder { source, .. }) = part.chunked().and_then(Chunked::folder) else {
-                bail!(
-                    Argument,
-                    "cannot write to {label}: it is virtual, and source files are never modified"
-                );
-            };
-            ensure!(
-                !source.is_remote(),
-                Argument,
-                "cannot write to {label}: only local Zarr arrays are written"
-            );
-            source.check_permitted().map_err(|error| error.at(label))?;
-            let only_widened =
-                ours.markers == theirs.markers && ours.time == theirs.time && !theirs.rescales();
-            ensure!(
-                ours == theirs || only_widened,
-                Argument,
-                "cannot write to {label}: its values are converted as they are read"
-            );
-            let repeats = factors.iter().any(|factor| factor.axes().is_empty() && factor.count() > 1);
-            ensure!(!repeats, Argument, "cannot write to {label}: its values are repeated along an axis");
-            pieces.push((
-                part.clone(),
-                Piece { coords: Coords::from_elem(0, part.shape().len()), factors: factors.into() },
-            ));
-            Ok(())
-        })?;
-        Ok(pieces)
     }
 }
 
@@ -108,7 +79,7 @@ impl ArrayPlan {
     }
 
     pub(crate) fn batches(&self) -> impl Iterator<Item = &Batch> {
-        self.parts.iter().map(|(_, batch)| batch)
+        self.parts.iter().map(|(.., batch)| batch)
     }
 
     /// The `n`th chunk.
@@ -118,8 +89,8 @@ impl ArrayPlan {
     pub fn get(&self, n: u64) -> Result<ChunkRead> {
         ensure!(n < self.len(), Index, "the plan has only {} chunks", self.len());
         let number = self.edges.find(n);
-        let (part, batch) = &self.parts[number];
-        let (plan, chunked) = (&batch.plans()[0], part.chunked().expect("leaves are chunked"));
+        let (part, chunked, batch) = &self.parts[number];
+        let plan = &batch.plans()[0];
         let (_, piece) =
             batch.pieces(n - self.edges.interval(number).start).next().expect("every chunk has a piece");
         let origin: Coords = plan.cuts().region(&piece.coords)?.iter().map(|span| span.start).collect();
@@ -158,14 +129,14 @@ impl ArrayPlan {
             return Ok(Some([range.clone().unwrap_or(0..size)].into()));
         }
         let cost = Cost::of(source.is_remote());
-        let windows =
-            Windows::new(Transfer::new(&piece.factors, shape, &chunked.chain.order), element_size, cost);
-        Ok(Some(
-            windows
-                .fetches(element_size, cost)?
-                .into_iter()
-                .map(|(range, _)| start + range.start..start + range.end)
-                .collect(),
-        ))
+        let windows = Windows::of(&piece.factors, shape, &chunked.chain.order, element_size, cost);
+        let fetches = windows.fetches()?.into_iter();
+        Ok(Some(fetches.map(|(range, _)| start + range.start..start + range.end).collect()))
+    }
+}
+
+impl fmt::Debug for ArrayPlan {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "ArrayPlan({} chunks)", self.len())
     }
 }

@@ -55,6 +55,10 @@ impl Contexts {
             Compression::Lz4 { header } => lz4(data.get(header..).ok_or_else(truncated)?, out),
             Compression::Lz4Hdf5 => lz4_hdf5(data, out),
             Compression::Lzf { header } => {
+                // The crate allocates its own result, and would abort if it could not.
+                if out.len() > 1 << 20 {
+                    crate::limits::check_room(out.len() as u64).map_err(invalid)?;
+                }
                 match lzf::decompress(data.get(header..).ok_or_else(truncated)?, out.len()) {
                     Ok(bytes) => copy(&bytes, out),
                     Err(lzf::LzfError::BufferTooSmall) => Err(Fault::TooLong),

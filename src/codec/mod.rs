@@ -1,4 +1,4 @@
-//! Chunk bytes to values. Contexts and buffers live in a [`Decoder`], so decoding allocates nothing once warm.
+//! Chunk bytes to values. Contexts and buffers live in a [`Decoder`], which a thread keeps from chunk to chunk.
 
 mod checksum;
 mod compression;
@@ -7,6 +7,7 @@ mod filter;
 mod shuffle;
 mod strings;
 
+use std::cell::Cell;
 use std::ops::Range;
 
 pub(crate) use element::unpack;
@@ -15,7 +16,7 @@ pub(crate) use strings::{decode_strings, encode_strings};
 
 use crate::error::{Result, bail, ensure, error};
 use crate::limits;
-use crate::meta::{Codec, Compression, Step};
+use crate::meta::{Codec, Step};
 use compression::{Contexts, Fault};
 
 /// Buffers larger than this are freed after a read instead of kept.
@@ -78,14 +79,21 @@ impl Decoder {
         Ok(data)
     }
 
-    /// Inflates one zstd frame of exactly `out.len()` bytes.
-    pub(crate) fn unzstd(&mut self, stored: &[u8], out: &mut [u8]) -> bool {
-        self.contexts.decompress(Compression::Zstd, stored, out).is_ok_and(|len| len == out.len())
-    }
-
     pub(crate) fn trim(&mut self) {
         self.buffers.iter_mut().for_each(trim);
     }
+}
+
+/// Inflates a block of a reference file, to at most `size` bytes if that is known.
+pub(crate) fn unzstd(stored: &[u8], size: Option<u64>) -> Result<Vec<u8>> {
+    thread_local!(static CONTEXTS: Cell<Contexts> = Cell::default());
+    let (mut contexts, mut block) = (CONTEXTS.try_with(Cell::take).unwrap_or_default(), Vec::new());
+    let len =
+        apply_growing(&mut contexts, &Codec::new("zstd", Default::default()), stored, &mut block, size)?;
+    let _ = CONTEXTS.try_with(|kept| kept.set(contexts));
+    block.truncate(len);
+    block.shrink_to_fit();
+    Ok(block)
 }
 
 pub(crate) fn check_size(found: u64, expected: u64) -> Result<()> {

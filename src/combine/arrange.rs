@@ -1,7 +1,7 @@
 //! Puts groups in the order of their coordinates, and refuses those that claim the same place.
 
 use super::compare::{in_common_terms, numbers};
-use super::{describe, groups};
+use super::{groups, part_name};
 use crate::array::{Array, Group};
 use crate::error::{Error, Result, bail, ensure, error};
 use crate::meta::Number;
@@ -31,7 +31,7 @@ struct Extent {
 }
 
 pub(super) fn by_coordinates(parts: Vec<Group>, dims: &[String], tolerance: f64) -> Result<Group> {
-    let name = |n: usize| describe(n, parts[n].label(), None);
+    let name = |n: usize| part_name(n, parts[n].label(), None);
     let Some((dim, inner_dims)) = dims.split_first() else {
         ensure!(
             parts.len() == 1,
@@ -91,7 +91,7 @@ pub(super) fn by_coordinates(parts: Vec<Group>, dims: &[String], tolerance: f64)
 
 /// The extent of each part that has values; `None` if the coordinate gives no order.
 fn extents(parts: &[Group], dim: &str) -> Result<Option<Vec<Extent>>> {
-    let name = |n: usize| describe(n, parts[n].label(), None);
+    let name = |n: usize| part_name(n, parts[n].label(), None);
     let repeats = |a: usize, b: usize| -> Error {
         let place = if a == b { name(a) } else { format!("{} and {}", name(a), name(b)) };
         error!(Concat, "values of {dim:?} repeat in {place}. {REMEDY}")

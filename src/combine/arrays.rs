@@ -3,10 +3,10 @@
 use super::conflict;
 use super::target::joined_meta;
 use crate::array::{Array, Chunked, Chunks, Concat, Label, Layout};
-use crate::error::Result;
+use crate::error::{Result, ensure};
 use crate::grid::Axis;
 use crate::manifest::Manifest;
-use crate::meta::{Meta, is_phony};
+use crate::meta::{Meta, is_permutation, is_phony};
 use crate::select::{Factor, Factors, Selection};
 
 /// There is at least one part, and `axis` is one of the first part's.
@@ -112,7 +112,7 @@ fn collapse(run: &[Array], axis: usize) -> Result<Array> {
 /// The array repeated `len` times along a new axis. With one repeat, a manifest stays a manifest.
 pub(super) fn with_new_axis(array: &Array, axis: usize, name: Option<&str>, len: u64) -> Result<Array> {
     let mut meta = array.meta().clone();
-    crate::error::ensure!(
+    ensure!(
         axis <= meta.dims.len(),
         Concat,
         "cannot join {}: the parts differ in their number of dimensions",
@@ -144,7 +144,7 @@ pub(super) fn aligned_with(parts: &[Array], n: usize, model: usize) -> Result<Ar
     }
     let order: Option<Vec<_>> = wanted.iter().map(|name| part.meta().axis_of(name.as_deref()?)).collect();
     let rank = part.shape().len();
-    let order = order.filter(|order| order.len() == rank && (0..rank).all(|axis| order.contains(&axis)));
+    let order = order.filter(|order| is_permutation(order, rank));
     let order = order.ok_or_else(|| {
         conflict(parts, "the dimensions differ", (model, dims(&parts[model])), (n, dims(part)))
     })?;
@@ -158,6 +158,10 @@ pub(super) fn aligned_with(parts: &[Array], n: usize, model: usize) -> Result<Ar
 
 /// Joins along `dim`. A part without it is repeated to its entry in `lengths`; if all lack it, it goes at `new_axis`.
 pub(super) fn concat_by_name(parts: &[Array], dim: &str, new_axis: usize, lengths: &[u64]) -> Result<Array> {
+    for part in parts {
+        let uses = part.meta().dims.iter().filter(|name| name.as_deref() == Some(dim)).count();
+        ensure!(uses <= 1, Concat, "cannot join {}: it has the dimension {dim:?} twice", part.label());
+    }
     let axis = parts.iter().find_map(|part| part.meta().axis_of(dim)).unwrap_or(new_axis);
     let grown = parts.iter().zip(lengths).map(|(part, &len)| match part.meta().axis_of(dim) {
         Some(_) => Ok(part.clone()),

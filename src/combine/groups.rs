@@ -5,7 +5,7 @@ use indexmap::{IndexMap, IndexSet};
 use super::arrays::{concat_by_name, with_new_axis};
 use super::compare::first_difference;
 use super::target::joined_meta;
-use super::{conflict, describe};
+use super::{conflict, part_name};
 use crate::array::{Array, Encoding, Group, Label, Node};
 use crate::error::{Result, bail, error};
 use crate::meta::{Attrs, DataType, Meta, Number, Packing};
@@ -49,7 +49,7 @@ struct Joining<'a> {
 
 impl Joining<'_> {
     fn part(&self, n: usize) -> String {
-        describe(n, self.parts[n].label(), None)
+        part_name(n, self.parts[n].label(), None)
     }
 
     /// Joins one group of each part; a part may lack it.
@@ -223,7 +223,7 @@ fn share_units_with_bounds(members: &mut IndexMap<String, Vec<Option<Node>>>) ->
             }
             for (node, time) in bounds.iter_mut().zip(&times) {
                 let (Some(Node::Array(array)), Some(time)) = (node, time) else { continue };
-                *array = with_units_of(time, &array.map_leaves(&mut |leaf| with_units_of(time, leaf))?)?;
+                *array = with_units_of(time, &array.map_leaves(&mut |leaf, _| with_units_of(time, leaf))?)?;
             }
         }
     }

@@ -108,6 +108,14 @@ pub fn concat(parts: &[Node], how: &Join) -> Result<Node> {
 
 /// Joins arrays or groups along a new axis.
 ///
+/// ```no_run
+/// use zarrweave::{Join, Options, open, stack};
+///
+/// let members = [open("run-1.zw", &Options::default())?, open("run-2.zw", &Options::default())?];
+/// let ensemble = stack(&members, &Join::dim("member"))?;
+/// # Ok::<(), zarrweave::Error>(())
+/// ```
+///
 /// # Errors
 /// As for [`concat()`], and `Argument` if a part has the dimension already.
 pub fn stack(parts: &[Node], how: &Join) -> Result<Node> {
@@ -130,6 +138,16 @@ pub fn stack(parts: &[Node], how: &Join) -> Result<Node> {
 
 /// Makes a mosaic. The innermost lists run along the last of `dims`, the next along the one before, and so on.
 /// Without `dims`, the last axes serve: for groups, those of the array that has the most.
+///
+/// ```no_run
+/// use zarrweave::{Options, Tiles, block, open};
+///
+/// let tile = |name: &str| open(name, &Options::default()).map(Tiles::Tile);
+/// let north = Tiles::List(vec![tile("nw.zw")?, tile("ne.zw")?]);
+/// let south = Tiles::List(vec![tile("sw.zw")?, tile("se.zw")?]);
+/// let mosaic = block(&Tiles::List(vec![north, south]), &["y".into(), "x".into()], 0.0)?;
+/// # Ok::<(), zarrweave::Error>(())
+/// ```
 ///
 /// # Errors
 /// As for [`concat()`], and `Argument` if the lists nest unevenly.
@@ -193,7 +211,7 @@ pub fn combine(parts: &[Group], dims: &[String], order: Order, tolerance: f64) -
 }
 
 /// A part as a message names it: by number, and by file where one is known.
-fn describe(number: usize, label: &Label, array: Option<&Array>) -> String {
+fn part_name(number: usize, label: &Label, array: Option<&Array>) -> String {
     let first_source = || {
         let leaf = array?.leaves().ok()?.into_iter().next()?;
         let source = leaf.chunked()?.folder().map(|folder| folder.source.clone());
@@ -211,7 +229,7 @@ fn conflict(
     ours: (usize, impl std::fmt::Display),
     theirs: (usize, impl std::fmt::Display),
 ) -> Error {
-    let [first, second] = [ours.0, theirs.0].map(|n| describe(n, parts[n].label(), Some(&parts[n])));
+    let [first, second] = [ours.0, theirs.0].map(|n| part_name(n, parts[n].label(), Some(&parts[n])));
     error!(
         Concat,
         "cannot join {}: {what}: {first} has {}, and {second} has {}",

@@ -1,15 +1,10 @@
-//! Chooses the type and meaning that values are converted to, when parts are joined or an array is unpacked.
+//! Chooses the type and meaning that values are converted to when parts are joined.
 
 use super::conflict;
-use crate::array::{Array, Calendar, Conversion, Encoding, TimeUnits};
+use crate::array::{Array, Calendar, Encoding, TimeUnits};
 use crate::error::Result;
 use crate::json::Json;
 use crate::meta::{Attr, DataType, Meta, Number};
-use crate::select::Selection;
-
-/// Attributes that hold stored values, and are wrong once those are rescaled or if parts disagree on them.
-const STORED_VALUES: [&str; 7] =
-    ["valid_range", "valid_min", "valid_max", "actual_range", "flag_values", "flag_masks", "flag_meanings"];
 
 /// A chunked array somewhere below a part, with that part's number.
 type Leaf = (usize, Array);
@@ -22,7 +17,7 @@ pub(super) fn joined_meta(parts: &[Array]) -> Result<Meta> {
         meta.attrs.insert("units", units.clone());
     }
     // xarray reads its own attribute `dtype` as the true type, so one part's must not speak for the others.
-    for name in STORED_VALUES.into_iter().chain(["dtype", "_Encoding"]) {
+    for name in Encoding::STORED_VALUES.into_iter().chain(["dtype", "_Encoding"]) {
         let value = |part: &Array| part.meta().attrs.get(name).map(|attr| attr.value.clone());
         if meta.attrs.get(name).is_some() && parts.iter().any(|part| value(part) != value(&parts[0])) {
             meta.attrs.remove(name);
@@ -72,20 +67,24 @@ fn converted_meta(parts: &[Array], mut meta: Meta) -> Result<Meta> {
     }
 
     let same = encodings().all(|encoding| encoding == first.encoding());
-    let only_widened =
+    let alike =
         same || (!rescaled && encodings().all(|encoding| encoding.markers == first.encoding().markers));
+    let is_unpacked = |(n, leaf): &Leaf| parts[*n].encoding().is_plain() && !leaf.encoding().is_plain();
+    let only_widened = alike && !leaves.iter().any(is_unpacked);
     let widened = promote(parts, &leaves, |encoding| Some(encoding.dtype.clone()));
     // Writers store times as int64 when they happen to be whole, so those may join floats; each is checked as it is read.
     if only_widened && (widened.is_ok() || time.is_none()) {
-        let (mut meta, stored) = (decoded(meta, widened?, false, false), first.meta().cf_attrs());
-        for (name, attr) in Encoding::PACKING.iter().filter_map(|name| Some((name, stored.get(name)?))) {
+        let (mut meta, stored) = (meta.decoded(widened?, false, false), first.meta().cf_attrs());
+        // An `_Unsigned` that meant nothing for a part's own type would mean something for a wider one.
+        let kept = Encoding::PACKING.iter().filter(|name| same || **name != "_Unsigned");
+        for (name, attr) in kept.filter_map(|name| Some((name, stored.get(name)?))) {
             meta.attrs
                 .insert(name, if same { attr.clone() } else { retyped(attr, first.dtype(), &meta.dtype) });
         }
-        return with_fill_of(first, meta);
+        return meta.with_fill_of(first);
     }
     let masked = encodings().any(|encoding| !encoding.markers.is_empty());
-    with_fill_of(first, decoded(meta, decoded_type(parts, &leaves, time.is_some())?, rescaled, masked))
+    meta.decoded(decoded_type(parts, &leaves, time.is_some())?, rescaled, masked).with_fill_of(first)
 }
 
 /// The type that holds every leaf's values once they are unpacked and masked.
@@ -111,29 +110,6 @@ fn decoded_type(parts: &[Array], leaves: &[Leaf], is_time: bool) -> Result<DataT
         ));
     }
     Ok(dtype)
-}
-
-/// `meta` for values of `dtype` that need no more decoding. If some are `masked`, it declares what those become.
-fn decoded(meta: Meta, dtype: DataType, rescaled: bool, masked: bool) -> Meta {
-    let mut meta = Meta { dtype, fill_is_marker: false, ..meta };
-    for name in Encoding::PACKING.iter().chain(STORED_VALUES.iter().filter(|_| rescaled)) {
-        meta.attrs.remove(name);
-    }
-    if masked {
-        let value = if meta.dtype.is_float() { Json::Float(f64::NAN) } else { i64::MIN.into() };
-        meta.attrs.insert("_FillValue", Attr { value, dtype: Some(meta.dtype.clone()) });
-    }
-    meta
-}
-
-/// Gives `meta` the storage fill of `array`, converted. It is for show: each part's gaps hold its own fill.
-fn with_fill_of(array: &Array, mut meta: Meta) -> Result<Meta> {
-    meta.fill = array.meta().fill.clone();
-    let mut fill = meta.dtype.zero().to_vec();
-    if let Some(conversion) = Conversion::between(array.encoding(), &Encoding::of(&meta))? {
-        meta.fill = conversion.apply(&meta.fill, &mut fill).map_or(meta.dtype.zero(), |()| fill.into());
-    }
-    Ok(meta)
 }
 
 /// A marker as the wider type sees it: first rounded to the type that it was compared in.
@@ -179,7 +155,8 @@ fn check_reconcilable(parts: &[Array], leaves: &[Leaf]) -> Result<()> {
     let (model, first) = &leaves[0];
     for (n, leaf) in leaves {
         let (ours, theirs) = (first.encoding(), leaf.encoding());
-        let alike = ours.opaque == theirs.opaque && (!ours.dtype.is_real() || ours == theirs);
+        let is_numeric = ours.dtype.is_real() || ours.dtype.is_time();
+        let alike = ours.opaque == theirs.opaque && (!is_numeric || ours == theirs);
         if let Some((name, _)) = ours.opaque.iter().chain(&theirs.opaque).next().filter(|_| !alike) {
             let shown = |leaf: &Array| {
                 leaf.meta().cf_attrs().get(name).map_or("none".into(), |attr| attr.value.excerpt())
@@ -232,29 +209,4 @@ fn promote(
         let (a, b) = pairs.find(|&(a, b)| common(&[all[a], all[b]]).is_none()).unwrap_or((0, all.len() - 1));
         conflict(parts, "no data type holds every value of both", types[a], types[b])
     })
-}
-
-impl Array {
-    /// A view whose values are unpacked and masked as xarray would: `scale_factor`, `add_offset` and
-    /// `_Unsigned` are applied, and markers become NaN. An array that needs none of that is returned as it is.
-    ///
-    /// # Errors
-    /// `Format` if one of those attributes is not a number.
-    pub fn unpacked(&self) -> Result<Array> {
-        let encoding = self.encoding();
-        if let Some((name, value)) = encoding.opaque.first().filter(|_| self.dtype().is_real()) {
-            crate::error::bail!(
-                Format,
-                "{}: the attribute {name:?} must be a number, not {}",
-                self.label(),
-                value.excerpt()
-            );
-        }
-        if encoding.is_plain() {
-            return Ok(self.clone());
-        }
-        let masked = !encoding.markers.is_empty();
-        let meta = decoded(self.meta().clone(), encoding.decoded_type(), encoding.rescales(), masked);
-        self.view_as(&Selection::all(self.shape())?, with_fill_of(self, meta)?)
-    }
 }

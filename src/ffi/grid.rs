@@ -143,7 +143,7 @@ pub unsafe extern "C" fn zw_grid_metadata(
     out: *mut *mut zw_buffer,
     err: *mut *mut zw_error,
 ) -> zw_status {
-    boundary(err, || Owned::put(out, || Ok(text_buffer(&grid_at(grid, write)?.to_json()))))
+    boundary(err, || Owned::put(out, || Ok(text_buffer(&grid_at(grid, write)?.to_json()?))))
 }
 
 /// Writes the number of chunks along each axis, as zw_array_shape does.

@@ -4,7 +4,7 @@ mod table;
 
 use std::ffi::c_char;
 
-use table::{Table, zw_references};
+use table::{owned_table, zw_references};
 
 use super::node::{array_at, renaming, zw_node};
 use super::owned::{Owned, strings, text_buffer, zw_buffer, zw_strings};
@@ -14,8 +14,7 @@ use super::status::{boundary, zw_error, zw_status};
 use super::{borrow, free, handles, items, items_mut, options, put, put_counts, put_new};
 use crate::combine::resolve_axis;
 use crate::error::{Result, ensure};
-use crate::grid;
-use crate::manifest::{Counts, Cursor, Manifest};
+use crate::manifest::{Counts, Manifest};
 use crate::source::Access;
 
 /// For each chunk of a grid, where it is: in a file, inline, or nowhere.
@@ -114,12 +113,7 @@ pub unsafe extern "C" fn zw_manifest_lookup(
         Owned::put(out, || {
             let (manifest, coords) =
                 (manifest_at(manifest)?, items(coords, count.saturating_mul(ndim), "coords")?);
-            let (mut table, mut cursor) = (Table::default(), Cursor::default());
-            for row in 0..count {
-                let cell = grid::position(&coords[row * ndim..][..ndim], manifest.shape())?;
-                table.push(cell, cursor.at(manifest, cell)?)?;
-            }
-            Ok(table.into_owned())
+            manifest.look_up((0..count).map(|row| &coords[row * ndim..][..ndim])).map(owned_table)
         })
     })
 }
@@ -132,15 +126,7 @@ pub unsafe extern "C" fn zw_manifest_export(
     out: *mut *mut zw_references,
     err: *mut *mut zw_error,
 ) -> zw_status {
-    boundary(err, || {
-        Owned::put(out, || {
-            let mut table = Table::default();
-            manifest_at(manifest)?.for_each_cell(|cell, reference| {
-                table.push(cell, if with_sizes { reference.sized()? } else { reference })
-            })?;
-            Ok(table.into_owned())
-        })
-    })
+    boundary(err, || Owned::put(out, || manifest_at(manifest)?.to_table(with_sizes).map(owned_table)))
 }
 
 /// Releases a table that the library made.

@@ -5,7 +5,7 @@ use std::ffi::c_char;
 use super::owned::{Owned, buffer, strings, text_buffer, zw_buffer, zw_strings};
 use super::status::{boundary, zw_error, zw_status};
 use super::{borrow, free, handles, items, json, options, put_new, text, texts};
-use crate::array::{Array, Group, Label, Layout, Node};
+use crate::array::{Array, Group, Label, Node};
 use crate::error::{Result, error};
 use crate::json::{Json, object};
 use crate::meta::Attrs;
@@ -148,50 +148,7 @@ pub unsafe extern "C" fn zw_node_describe(
     out: *mut *mut zw_buffer,
     err: *mut *mut zw_error,
 ) -> zw_status {
-    boundary(err, || {
-        Owned::put(out, || {
-            let node = node_at(node)?;
-            let mut description = match node {
-                Node::Array(array) => describe_array(array),
-                Node::Group(group) => {
-                    let mut description = object! { "name" => &*group.label().name };
-                    group.attrs().add_to(&mut description);
-                    description
-                }
-            };
-            let origin = &node.label().origin;
-            description.set("file", origin.file.as_deref());
-            if let Some(identity) = &origin.identity {
-                description.set("location", identity.location.as_str());
-                description.set("identity", identity.version.as_str());
-                description.set("consolidated", identity.covers_members);
-            }
-            Ok(text_buffer(&description))
-        })
-    })
-}
-
-fn describe_array(array: &Array) -> Json {
-    let mut description = crate::format::describe(array);
-    description.set("dtype", array.dtype().to_numpy(false));
-    description.set("data_type", array.dtype().to_v3());
-    description.set("marker", array.meta().marker().map(|marker| marker.value));
-    description
-        .set("decodable", array.chunked().is_none_or(|chunked| chunked.chain.unknown_codec().is_none()));
-    let layout = match array.layout() {
-        Layout::Chunked(chunked) => {
-            description.set("codecs", chunked.chain.to_v3(array.dtype()));
-            description.set("folder", chunked.folder().map(|folder| folder.source.to_string()));
-            if chunked.folder().is_some() { "folder" } else { "chunked" }
-        }
-        Layout::Concat(concat) => {
-            description.set("axis", concat.index.axis());
-            "concat"
-        }
-        Layout::View { .. } => "view",
-    };
-    description.set("layout", layout);
-    description
+    boundary(err, || Owned::put(out, || Ok(text_buffer(&node_at(node)?.describe()))))
 }
 
 /// Saves the references, atomically, as the name's ending says: .zw, .json, .json.gz, .json.zst or .parq.

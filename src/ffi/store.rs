@@ -7,7 +7,8 @@ use super::owned::{Owned, buffer, strings, zw_buffer, zw_strings};
 use super::selection::ZW_OMITTED;
 use super::status::{boundary, zw_error, zw_status};
 use super::{borrow, free, put, put_new, text};
-use crate::store::{ByteRange, Store};
+use crate::read::ByteRange;
+use crate::store::Store;
 
 /// An array or group seen as the keys and values of a Zarr v3 store, for any Zarr reader.
 ///

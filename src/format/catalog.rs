@@ -7,7 +7,7 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 
 use super::{ArrayDocument, declared};
-use crate::array::{Chunks, Group, Label, Members, Node};
+use crate::array::{Chunks, Group, Label, Members, Node, is_name};
 use crate::error::{Result, ensure};
 use crate::json::Json;
 use crate::meta::Attrs;
@@ -56,7 +56,7 @@ impl Catalog {
         }
         let path = path.trim_start_matches('/');
         crate::limits::check_nesting(path.matches('/').count())?;
-        let is_valid = path.is_empty() || !path.split('/').any(|name| matches!(name, "" | "." | ".."));
+        let is_valid = path.is_empty() || path.split('/').all(is_name);
         ensure!(is_valid, Format, "{key:?} is not a valid key");
         let place = self.place(path);
         let entry = &mut self.0[place];

@@ -1,15 +1,13 @@
-//! One array's Zarr metadata, v2 or v3.
+//! Reads one array's Zarr metadata, v2 or v3.
 
 use std::sync::Arc;
 
 use crate::array::{Array, Chunked, Chunks, Folder, KeyEncoding, Label, Origin};
 use crate::error::{Result, bail, ensure};
 use crate::grid::{Grid, Units};
-use crate::json::{Json, object};
+use crate::json::Json;
 use crate::manifest::Manifest;
-use crate::meta::{
-    Attr, Attrs, Chain, DataType, Meta, Number, Packing, Serializer, from_base64, is_phony, to_base64,
-};
+use crate::meta::{Attr, Attrs, Chain, DataType, Meta, Number, Packing, from_base64};
 use crate::source::{self, Options, Source};
 
 /// The members of a v3 array's metadata that we understand. The last seven are our own.
@@ -71,11 +69,8 @@ impl ArrayDocument {
         if document.get("fill_value").is_null() {
             meta.fill = meta.dtype.null_fill();
         }
-        // kerchunk gives plain HDF5 a fill of zero that marks nothing.
-        let is_plain_hdf5 =
-            !shape.is_empty() && meta.dims.iter().all(|dim| dim.as_deref().is_some_and(is_phony));
         meta.fill_is_marker =
-            !(document.get("fill_value").is_null() || is_plain_hdf5 && meta.fill == meta.dtype.zero());
+            !(document.get("fill_value").is_null() || meta.is_plain_hdf5() && meta.fill == meta.dtype.zero());
         if let Some(marker) = meta.marker().filter(|_| meta.attrs.get("_FillValue").is_some()) {
             meta.attrs.insert("_FillValue", marker);
         }
@@ -171,73 +166,21 @@ fn parse_meta(document: &Json, dtype: DataType, packing: &Packing, rank: usize) 
     })
 }
 
-/// The part of our own array documents that every layout has.
-pub(crate) fn describe(array: &Array) -> Json {
-    let meta = array.meta();
-    let data_type = match array
-        .chunked()
-        .and_then(|chunked| chunked.chain.levels().last())
-        .map(|chain| &chain.serializer)
-    {
-        Some(Serializer::Elements(Packing::Fields { descr, .. })) => descr.clone(),
-        _ => meta.dtype.to_v3(),
-    };
-    let mut document = object! {
-        "name" => array.name(),
-        "shape" => array.shape(),
-        "data_type" => data_type,
-        "fill_value" => meta.dtype.fill_to_json(&meta.fill, true),
-        "fill_is_marker" => meta.fill_is_marker,
-        "dimension_names" => meta.dims.clone(),
-    };
-    meta.attrs.add_to(&mut document);
-    document
-}
-
-/// Records get their older name, `structured`, which every zarr-python 3 reads. Its fill is base64.
-fn portable_name(dtype: &DataType) -> Json {
-    let DataType::Record(fields) = dtype else { return dtype.to_v3() };
-    let fields = fields.iter().map(|field| vec![field.name.as_str().into(), portable_name(&field.dtype)]);
-    object! { "name" => "structured", "configuration" => object! { "fields" => fields.collect::<Json>() } }
-}
-
-/// Standard v3 metadata, with the marker where xarray looks for it.
-pub(crate) fn standard_v3(meta: &Meta, grid: &Grid, codecs: Json) -> Json {
-    let mut attrs = meta.cf_attrs();
-    match attrs.get("_FillValue").map(|marker| (marker.value.clone(), marker.numbers())) {
-        Some((_, Some(numbers))) if meta.dtype.is_float() && numbers.len() == 1 => {
-            attrs.insert("_FillValue", Json::from(to_base64(&numbers[0].to_f64().to_le_bytes())));
-        }
-        Some((_, Some(numbers))) if meta.dtype.is_integer() && numbers.len() == 1 => {
-            attrs.remove("_FillValue");
-            if let Some(marker) = numbers[0].to_int() {
-                attrs.insert("_FillValue", Json::Int(marker));
-            }
-        }
-        _ => {}
-    }
-    let mut document = object! {
-        "zarr_format" => 3,
-        "node_type" => "array",
-        "shape" => grid.shape().as_slice(),
-        "data_type" => portable_name(&meta.dtype),
-        "chunk_grid" => grid.to_json(),
-        "chunk_key_encoding" => object! { "name" => "default", "configuration" => object! { "separator" => "/" } },
-        "fill_value" => meta.dtype.fill_to_json(&meta.fill, !matches!(meta.dtype, DataType::Record(_))),
-        "codecs" => codecs,
-        "attributes" => attrs.values(),
-    };
-    if meta.dims.iter().any(Option::is_some) || meta.dims.is_empty() {
-        document.set("dimension_names", meta.dims.clone());
-    }
-    document
-}
-
 impl Array {
     /// An array of the chunks in `manifest`, described by Zarr v2 or v3 metadata.
     ///
     /// Attributes go in the member `attributes`, and may be typed by `attribute_types`, a map from
     /// name to data type. The members `name` and `file` label the array in messages.
+    ///
+    /// ```
+    /// use zarrweave::{Array, Json, Manifest, Reference};
+    ///
+    /// let manifest = Manifest::new(&[2], [([1], Reference::Inline(vec![7, 8].into()))])?;
+    /// let metadata = Json::parse(br#"{"shape": [4], "chunks": [2], "dtype": "|u1", "fill_value": 9}"#)?;
+    /// let values = Array::from_manifest(manifest, &metadata)?.read::<u8>(&[])?;
+    /// assert_eq!(values, ndarray::arr1(&[9, 9, 7, 8]).into_dyn());
+    /// # Ok::<(), zarrweave::Error>(())
+    /// ```
     ///
     /// # Errors
     /// `Format` if the metadata is invalid or its grid is not the manifest's.

@@ -1,14 +1,13 @@
-//! Arrays in the terms of other formats, exactly or not at all.
+//! Arrays as Zarr v2 and references as other tools hold them, exactly or not at all.
 
 use bytes::Bytes;
 use indexmap::IndexMap;
 
-use super::document::standard_v3;
 use crate::array::{Array, Chunked, Group, Node};
 use crate::error::{Error, Result, ensure, error};
 use crate::json::{Json, Object, object};
 use crate::manifest::Manifest;
-use crate::meta::{Attrs, Chain, DataType, Filter, Meta, Packing, Serializer, Step, is_phony};
+use crate::meta::{Attrs, Chain, DataType, Meta, NOT_A_TIME, Packing, Serializer, Step};
 use crate::source::Stamp;
 
 /// Codecs that we lack, and that take the place of `vlen-utf8` in a v2 array of objects.
@@ -33,11 +32,11 @@ pub(super) struct Export {
     pub manifests: Vec<(String, Manifest)>,
 }
 
-fn refusal(array: &Array, format: &str, reason: &str) -> Error {
+pub(super) fn refusal(array: &Array, format: &str, reason: &str) -> Error {
     error!(Format, "{format} cannot hold {}: {reason}. Save it as a .zw index instead", array.label())
 }
 
-fn one_grid<'a>(array: &'a Array, format: &str) -> Result<&'a Chunked> {
+pub(super) fn one_grid<'a>(array: &'a Array, format: &str) -> Result<&'a Chunked> {
     array.chunked().ok_or_else(|| refusal(array, format, "it is a view, or a concatenation of unlike parts"))
 }
 
@@ -153,7 +152,7 @@ fn to_v2(array: &Array, manifest: &Manifest) -> Result<(Json, Json)> {
 }
 
 /// A v3 chain with a codec that we lack has a v2 form only if it is spelled as one that came from v2.
-fn has_v2_form(chain: &Chain, dtype: &DataType) -> bool {
+pub(super) fn has_v2_form(chain: &Chain, dtype: &DataType) -> bool {
     let respelled = || Chain { as_written: None, ..chain.clone() }.to_v3(dtype);
     chain.as_written.as_ref().is_none_or(|written| *written == respelled())
 }
@@ -166,12 +165,12 @@ fn fill_and_marker(meta: &Meta, has_missing_chunks: bool) -> Option<(Option<Byte
         let attr = attrs.get(name)?;
         match (attr.numbers().as_deref(), attr.value.as_str()) {
             (Some(&[number]), _) => dtype.element(number).map(Bytes::from),
-            (_, Some(text)) => (dtype.fill_to_text(fill)? == text).then(|| fill.clone()),
+            (_, Some(text)) => (dtype.element_text(fill)? == text).then(|| fill.clone()),
             _ => None,
         }
     };
     let is_nan = |element: &[u8]| match dtype {
-        DataType::DateTime(_) | DataType::TimeDelta(_) => element == i64::MIN.to_le_bytes(),
+        _ if dtype.is_time() => element == NOT_A_TIME.to_le_bytes(),
         DataType::Complex64 | DataType::Complex128 => element
             .chunks(element.len() / 2)
             .filter_map(|part| dtype.complex_half().number(part))
@@ -183,8 +182,7 @@ fn fill_and_marker(meta: &Meta, has_missing_chunks: bool) -> Option<(Option<Byte
     let written = match element("_FillValue") {
         Some(marker) if !has_missing_chunks || marker == fill || (is_nan(&marker) && is_nan(fill)) => {
             // VirtualiZarr sees only the attribute, and we too need it for a zero on kerchunk's unnamed dimensions.
-            let is_plain_hdf5 = meta.dims.iter().flatten().any(|dim| is_phony(dim));
-            if is_nan(&marker) || (meta.attrs.get("_FillValue").is_none() && !is_plain_hdf5) {
+            if is_nan(&marker) || (meta.attrs.get("_FillValue").is_none() && !meta.is_plain_hdf5()) {
                 attrs.remove("_FillValue");
             }
             Some(marker)
@@ -219,67 +217,5 @@ impl Manifest {
             (location, object! { "path" => path, "stamp" => stamp.map(|stamp| stamp.to_json()) })
         });
         Ok(described.collect::<Object>().into())
-    }
-}
-
-impl Array {
-    /// Standard Zarr v3 metadata for the stored chunks, to go with the manifest into other tools.
-    ///
-    /// # Errors
-    /// `Format` if Zarr v3 cannot describe them.
-    pub fn zarr_metadata(&self) -> Result<Json> {
-        let Chunked { grid, chain, .. } = one_grid(self, "Zarr v3")?;
-        let mut codecs = chain.to_v3(self.dtype()).as_list().unwrap_or_default().to_vec();
-        if has_v2_form(chain, self.dtype()) {
-            // Filters on values come before the serialiser in v3, where they see only native numbers in C order.
-            let on_values = |step: &Step| match step {
-                Step::Filter(
-                    Filter::Cast { stored, decoded }
-                    | Filter::Delta { stored, decoded }
-                    | Filter::Scale { stored, decoded, .. },
-                ) => Some(!stored.big && !decoded.big),
-                Step::Filter(Filter::PackBools) | Step::Nothing => Some(true),
-                _ => None,
-            };
-            let leading =
-                chain.codecs.iter().take_while(|codec| on_values(&codec.step) == Some(true)).count();
-            let is_plain =
-                chain.order.is_sorted() && chain.serializer == Serializer::Elements(Packing::Little);
-            let later = chain
-                .levels()
-                .flat_map(|level| &level.codecs)
-                .skip(leading)
-                .any(|codec| on_values(&codec.step).is_some());
-            if later || (leading > 0 && !is_plain) {
-                return Err(refusal(self, "Zarr v3", "its filters would be read differently there"));
-            }
-            codecs[..=leading].rotate_left(usize::from(leading > 0));
-        }
-        let mut repacked = chain
-            .levels()
-            .any(|level| matches!(level.serializer, Serializer::Elements(Packing::Fields { .. })));
-        if is_big_endian_record(&chain.serializer, self.dtype()) {
-            let serializer = codecs.iter_mut().find(|codec| codec.get("name").as_str() == Some("bytes"));
-            if let Some(codec) = serializer {
-                codec.set("configuration", object! { "endian" => "big" });
-            }
-            repacked = false;
-        }
-        if repacked || self.dtype().has_shaped_field() {
-            let reason = "its records have padding, fields of both byte orders or fields with a shape";
-            return Err(refusal(self, "Zarr v3", reason));
-        }
-        Ok(standard_v3(self.meta(), grid, codecs.into()))
-    }
-}
-
-/// Whether it stores records with every field big-endian and no padding, as v3's `bytes` codec can say.
-fn is_big_endian_record(serializer: &Serializer, dtype: &DataType) -> bool {
-    match (serializer, dtype.big_endian()) {
-        (
-            Serializer::Elements(Packing::Fields { size, moves, .. }),
-            Ok(Packing::Fields { size: big_size, moves: big_moves, .. }),
-        ) => (size, moves) == (&big_size, &big_moves),
-        _ => false,
     }
 }

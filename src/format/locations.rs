@@ -58,7 +58,7 @@ impl Locations {
             && !source.access().reaches_everything()
             && source.is_permitted_by(&self.reach);
         ensure!(
-            !widens || source.is_permitted_by(source.access()),
+            !widens || source.check_permitted().is_ok(),
             Access,
             "{source} may not be read, and saving here would allow it"
         );

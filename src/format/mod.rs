@@ -2,8 +2,10 @@
 
 mod catalog;
 mod declared;
+mod describe;
 mod document;
 mod export;
+mod export_v3;
 mod index;
 mod kerchunk;
 mod locations;
@@ -15,7 +17,7 @@ mod zarr;
 use std::sync::Arc;
 
 use document::ArrayDocument;
-pub(crate) use document::{describe, standard_v3};
+pub(crate) use export_v3::standard_v3;
 pub use save::SaveOptions;
 
 use crate::array::{Identity, Label, Node, Origin};

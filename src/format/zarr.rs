@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::catalog::{Catalog, is_array};
 use super::{ArrayDocument, declared, root_label};
 use crate::array::{Group, Label, Members, Node};
-use crate::error::Result;
+use crate::error::{Result, ensure};
 use crate::json::Json;
 use crate::limits;
 use crate::meta::Attrs;
@@ -132,6 +132,7 @@ impl Members for Subfolders {
         let folder = self.folder.child(name);
         for file in self.metadata_files() {
             if let Some((document, _)) = read_json(&folder, file)? {
+                ensure!(!folder.is_link_upwards(), Format, "{folder} is a link to a folder that holds it");
                 return node(&folder, file, document, self.label.child(name), self.depth + 1).map(Some);
             }
         }

@@ -189,6 +189,12 @@ impl Axis {
         })
     }
 
+    /// At least as many as [`Self::stored_runs`] gives, without walking them.
+    pub(super) fn most_runs(&self) -> u64 {
+        let Pattern::Runs(runs) = &self.pattern else { return 1 };
+        self.len.div_ceil(runs.elements.total()).saturating_mul(runs.sizes.len() as u64)
+    }
+
     fn end_of_run(&self, chunk: u64) -> u64 {
         let Pattern::Runs(runs) = &self.pattern else { return u64::MAX };
         let within = chunk % runs.chunks.total();

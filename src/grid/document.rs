@@ -3,6 +3,7 @@
 use super::{Axis, Grid, Run};
 use crate::error::{Result, bail, ensure, error};
 use crate::json::{Json, object};
+use crate::limits;
 
 impl Axis {
     /// Reads one axis of a rectilinear grid: a length, or a list of lengths and `[length, count]` runs.
@@ -30,9 +31,16 @@ impl Axis {
     }
 
     /// The axis as a rectilinear grid writes it.
-    pub fn to_json(&self) -> Json {
+    ///
+    /// # Errors
+    /// `Limit` if a periodic pattern repeats more often than memory can hold.
+    pub fn to_json(&self) -> Result<Json> {
+        if let Some(size) = self.regular_size() {
+            return Ok(size.into());
+        }
+        limits::check_room(self.most_runs().saturating_mul(4 * size_of::<Json>() as u64))?;
         let item = |Run { size, count }| if count == 1 { size.into() } else { Json::from(vec![size, count]) };
-        self.regular_size().map_or_else(|| self.stored_runs().map(item).collect(), Json::from)
+        Ok(self.stored_runs().map(item).collect())
     }
 }
 
@@ -58,6 +66,15 @@ impl Grid {
     /// `Format` if the grid is of another kind, or does not fit `shape`.
     pub fn from_json(shape: &[u64], chunk_grid: &Json) -> Result<Self> {
         let configuration = chunk_grid.get("configuration");
+        let standard_axes = |name| {
+            let axes = configuration.list(name)?;
+            ensure!(
+                axes.iter().all(|axis| axis.as_object().is_none()),
+                Format,
+                "{name:?} must hold lengths or lists"
+            );
+            Ok(axes)
+        };
         match chunk_grid.text("name")? {
             "regular" => Self::regular(shape, &configuration.counts("chunk_shape")?),
             "rectilinear" => {
@@ -66,10 +83,7 @@ impl Grid {
                     Format,
                     "a rectilinear grid must be \"inline\""
                 );
-                let axes = configuration.list("chunk_shapes")?;
-                let is_standard = axes.iter().all(|axis| axis.as_object().is_none());
-                ensure!(is_standard, Format, "\"chunk_shapes\" must hold lengths or lists");
-                Self::from_axis_json(shape, axes)
+                Self::from_axis_json(shape, standard_axes("chunk_shapes")?)
             }
             "zarrs.regular_bounded" | "regular_bounded" => {
                 let sizes = configuration.counts("chunk_shape")?.into_iter();
@@ -79,7 +93,7 @@ impl Grid {
                 )
             }
             "rectangular" => {
-                let chunks = configuration.list("chunk_shape")?;
+                let chunks = standard_axes("chunk_shape")?;
                 for (sizes, &len) in
                     chunks.iter().zip(shape).filter_map(|(sizes, len)| Some((sizes.as_list()?, len)))
                 {
@@ -93,14 +107,15 @@ impl Grid {
     }
 
     /// The simplest standard metadata for the grid: `regular` if possible, and otherwise `rectilinear`.
-    pub fn to_json(&self) -> Json {
-        let axes: Json = self.axes().iter().map(Axis::to_json).collect();
-        match self.chunk_shape() {
-            Some(_) => object! { "name" => "regular", "configuration" => object! { "chunk_shape" => axes } },
-            None => {
-                let configuration = object! { "kind" => "inline", "chunk_shapes" => axes };
-                object! { "name" => "rectilinear", "configuration" => configuration }
-            }
-        }
+    ///
+    /// # Errors
+    /// As for [`Axis::to_json`].
+    pub fn to_json(&self) -> Result<Json> {
+        let axes = self.axes().iter().map(Axis::to_json).collect::<Result<Json>>()?;
+        let (name, configuration) = match self.chunk_shape() {
+            Some(_) => ("regular", object! { "chunk_shape" => axes }),
+            None => ("rectilinear", object! { "kind" => "inline", "chunk_shapes" => axes }),
+        };
+        Ok(object! { "name" => name, "configuration" => configuration })
     }
 }

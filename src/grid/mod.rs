@@ -95,13 +95,6 @@ impl Grid {
         Ok(self.0.iter().zip(coords).map(|(axis, &chunk)| axis.span(chunk)).collect())
     }
 
-    /// The regions of all chunks, lazily, in C order.
-    pub fn regions(&self) -> impl Iterator<Item = Vec<Range<u64>>> {
-        let grid_shape = self.grid_shape();
-        let count = grid_shape.iter().copied().fold(1, u64::saturating_mul);
-        (0..count).filter_map(move |position| self.region(&coords_at(position, &grid_shape)).ok())
-    }
-
     /// The shape that the chunk at `coords` is stored with, padding included.
     #[inline]
     pub(crate) fn stored_shape(&self, coords: &[u64]) -> Coords {

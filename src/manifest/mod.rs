@@ -3,6 +3,7 @@
 //! A manifest is a row of pages over the grid's cells in C order. Pages are shared, so joining along the
 //! first axis copies nothing, and they can be loaded on demand, so opening a large index reads almost nothing.
 
+pub(crate) mod columns;
 mod ops;
 mod page;
 
@@ -106,6 +107,7 @@ pub(crate) trait PageLoader: Send + Sync {
     /// The cells of the page that holds `cell`.
     fn span(&self, cell: u64) -> Result<Range<u64>>;
     fn load(&self, span: Range<u64>) -> Result<Page>;
+    fn is_remote(&self) -> bool;
 }
 
 #[derive(Clone)]
@@ -156,7 +158,7 @@ impl Manifest {
     /// ```
     ///
     /// # Errors
-    /// `Format` for coordinates outside the grid.
+    /// `Format` for coordinates outside the grid, or a range that no file can have.
     pub fn new<C: AsRef<[u64]>>(
         shape: &[u64],
         entries: impl IntoIterator<Item = (C, Reference)>,
@@ -165,6 +167,9 @@ impl Manifest {
         for (coords, reference) in entries {
             let cell = grid::position(coords.as_ref(), shape)
                 .map_err(|error| error.with_kind(crate::ErrorKind::Format))?;
+            if let Reference::Virtual { range: Some(range), .. } = &reference {
+                checked_range(range.start, range.end.wrapping_sub(range.start))?;
+            }
             page.push(cell, reference)?;
         }
         Self::from_page(shape, page)
@@ -223,6 +228,12 @@ impl Manifest {
             pages.get(&span.start).map_or_else(load, Ok)?
         };
         Ok((first + span.start..first + span.end, page))
+    }
+
+    pub(crate) fn is_stored_remotely(&self, coords: &[u64]) -> bool {
+        let (edges, sections) = &*self.sections;
+        let section = grid::position(coords, &self.shape).map(|cell| &sections[edges.find(cell)]);
+        matches!(section, Ok(Section::Stored(stored)) if stored.loader.is_remote())
     }
 
     /// The reference of the chunk at `coords`.

@@ -1,8 +1,9 @@
 //! The whole way from a chunk's values to its stored bytes, in one form for Zarr v2 and v3.
 
+use std::ops::Range;
 use std::sync::Arc;
 
-use super::{Codec, DataType, Filter, Packing, Step};
+use super::{Codec, DataType, Filter, Packing, Step, is_permutation};
 use crate::error::{Result, bail, ensure};
 use crate::json::{Json, Object, object};
 use crate::limits;
@@ -129,15 +130,18 @@ impl Chain {
     }
 
     fn transpose(&mut self, configuration: &Json) -> Result<()> {
-        let rank = self.order.len() as u64;
-        let order = match configuration.get("order").as_str() {
+        let rank = self.order.len();
+        let order: Vec<usize> = match configuration.get("order").as_str() {
             Some("C") => (0..rank).collect(),
             Some("F") => (0..rank).rev().collect(),
-            _ => configuration.counts("order")?,
+            _ => configuration.counts("order")?.into_iter().map(|axis| axis as usize).collect(),
         };
-        let is_permutation = order.len() as u64 == rank && (0..rank).all(|axis| order.contains(&axis));
-        ensure!(is_permutation, Format, "the transpose order {order:?} does not fit {rank} dimensions");
-        self.order = order.iter().map(|&axis| self.order[axis as usize]).collect();
+        ensure!(
+            is_permutation(&order, rank),
+            Format,
+            "the transpose order {order:?} does not fit {rank} dimensions"
+        );
+        self.order = order.iter().map(|&axis| self.order[axis]).collect();
         Ok(())
     }
 
@@ -195,6 +199,11 @@ impl Chain {
         if *dtype == DataType::Bytes { "vlen-bytes" } else { "vlen-utf8" }
     }
 
+    /// Whether it stores records with padding or big-endian fields.
+    pub(crate) fn has_repacked_records(&self) -> bool {
+        self.levels().any(|level| matches!(level.serializer, Serializer::Elements(Packing::Fields { .. })))
+    }
+
     pub(crate) fn shard(&self) -> Option<&Arc<Shard>> {
         if let Serializer::Shard(shard) = &self.serializer { Some(shard) } else { None }
     }
@@ -238,6 +247,12 @@ impl Chain {
 }
 
 impl Shard {
+    /// Where its index of `len` bytes and its chunks lie, among the `size` bytes of one shard.
+    pub(crate) fn index_and_data(&self, len: u64, size: u64) -> Result<[Range<u64>; 2]> {
+        ensure!(size >= len, Chunk, "the shard is shorter than its index of {len} bytes");
+        Ok(if self.index_at_start { [0..len, len..size] } else { [size - len..size, 0..size - len] })
+    }
+
     fn parse(
         configuration: &Json,
         dtype: &DataType,

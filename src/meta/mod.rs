@@ -17,7 +17,7 @@ pub(crate) use codec::{Checksum, Codec, Compression, Filter, Step, Typed};
 pub use dtype::{DataType, Field, TimeUnit};
 pub(crate) use dtype::{Move, Packing};
 pub(crate) use number::{Number, Numeric, with_numeric};
-pub(crate) use scalar::{from_base64, to_base64};
+pub(crate) use scalar::{NOT_A_TIME, from_base64, to_base64};
 
 use crate::json::Json;
 
@@ -44,7 +44,7 @@ impl Meta {
         }
         match self.dtype.number(&self.fill) {
             Some(number) => Some(Attr { value: number.into(), dtype: Some(self.dtype.clone()) }),
-            None => self.dtype.fill_to_text(&self.fill).map(|text| Json::from(text).into()),
+            None => self.dtype.element_text(&self.fill).map(|text| Json::from(text).into()),
         }
     }
 
@@ -57,6 +57,11 @@ impl Meta {
         attrs
     }
 
+    /// Whether it has the axes of plain HDF5, to which kerchunk gives a fill of zero that marks nothing.
+    pub(crate) fn is_plain_hdf5(&self) -> bool {
+        !self.dims.is_empty() && self.dims.iter().all(|dim| dim.as_deref().is_some_and(is_phony))
+    }
+
     /// The axis that has the dimension name `dim`.
     pub fn axis_of(&self, dim: &str) -> Option<usize> {
         self.dims.iter().position(|name| name.as_deref() == Some(dim))
@@ -66,4 +71,9 @@ impl Meta {
 /// Whether `dim` is a name made up for an axis of plain HDF5. Those are numbered file by file, and mean nothing.
 pub(crate) fn is_phony(dim: &str) -> bool {
     dim.starts_with("phony_dim_")
+}
+
+/// Whether `order` lists each of `rank` axes once.
+pub(crate) fn is_permutation(order: &[usize], rank: usize) -> bool {
+    order.len() == rank && (0..rank).all(|axis| order.contains(&axis))
 }

@@ -44,7 +44,7 @@ impl Number {
 
     pub(crate) fn is_within(self, tolerance: f64, other: Self) -> bool {
         match (self, other) {
-            (Self::Int(a), Self::Int(b)) => a.abs_diff(b) as f64 <= tolerance,
+            (a, b) if let Some((a, b)) = a.to_int().zip(b.to_int()) => a.abs_diff(b) as f64 <= tolerance,
             (a, b) => a == b || (a.to_f64() - b.to_f64()).abs() <= tolerance,
         }
     }

@@ -10,6 +10,9 @@ use super::{DataType, Number, Packing};
 use crate::error::{Result, error};
 use crate::json::{Json, Object};
 
+/// The missing time, in NumPy and xarray.
+pub(crate) const NOT_A_TIME: i64 = i64::MIN;
+
 pub(crate) fn from_base64(text: impl AsRef<[u8]>) -> Option<Vec<u8>> {
     STANDARD.decode(text).ok()
 }
@@ -26,7 +29,7 @@ impl DataType {
 
     /// What a `fill_value` of null stands for in Zarr v2, as zarr-python reads it: "not a time", or else zeros.
     pub(crate) fn null_fill(&self) -> Bytes {
-        if self.is_time() { i64::MIN.to_le_bytes().to_vec().into() } else { self.zero() }
+        if self.is_time() { NOT_A_TIME.to_le_bytes().to_vec().into() } else { self.zero() }
     }
 
     /// Reads a `fill_value`. A record given in base64 is packed as `packing` says.
@@ -80,9 +83,7 @@ impl DataType {
                 }
                 Some(element)
             }
-            (Self::DateTime(_) | Self::TimeDelta(_), Json::Text(text)) if text == "NaT" => {
-                Some(i64::MIN.to_le_bytes().into())
-            }
+            (_, Json::Text(text)) if self.is_time() && text == "NaT" => Some(NOT_A_TIME.to_le_bytes().into()),
             (_, Json::Text(text)) => match text.strip_prefix("0x") {
                 Some(hex) if hex.len() == 2 * size && size <= 8 => {
                     Some(u64::from_str_radix(hex, 16).ok()?.to_le_bytes()[..size].into())
@@ -109,12 +110,12 @@ impl DataType {
             (_, Some(Number::Float(x))) if x.is_infinite() => Json::Float(x).to_string().into(),
             (_, Some(number)) => number.into(),
             (Self::Bool, _) => (fill[0] != 0).into(),
-            (Self::DateTime(_) | Self::TimeDelta(_), _) => Self::Int64.fill_to_json(fill, exact),
+            _ if self.is_time() => Self::Int64.fill_to_json(fill, exact),
             (Self::Complex64 | Self::Complex128, _) => fill
                 .chunks(fill.len() / 2)
                 .map(|part| self.complex_half().fill_to_json(part, exact))
                 .collect(),
-            (Self::String | Self::FixedString(_), _) => self.fill_to_text(fill).into(),
+            (Self::String | Self::FixedString(_), _) => self.element_text(fill).into(),
             (Self::Record(fields), _) if exact && fields.iter().all(|field| field.shape.is_empty()) => {
                 let mut rest = fill;
                 let values = fields.iter().map(|field| {
@@ -132,7 +133,7 @@ impl DataType {
     }
 
     /// The text of one element of a string type.
-    pub(crate) fn fill_to_text(&self, fill: &[u8]) -> Option<String> {
+    pub(crate) fn element_text(&self, fill: &[u8]) -> Option<String> {
         String::from_utf8(self.text_bytes(fill)?.into()).ok()
     }
 

@@ -161,8 +161,8 @@ impl Leaf {
             plans.collect::<Result<Vec<_>>>()?,
         )?;
 
-        let (index_len, end) = (self.index_size(shard, chunk)?.1, size.unwrap_or(i64::MAX as u64));
-        let data = if shard.index_at_start { index_len..end } else { 0..end.saturating_sub(index_len) };
+        let [_, data] =
+            shard.index_and_data(self.index_size(shard, chunk)?.1, size.unwrap_or(i64::MAX as u64))?;
         let mut index_shape = grid.grid_shape();
         index_shape.push(2);
         let big = shard.index.serializer == Serializer::Elements(crate::meta::Packing::Big);

@@ -3,6 +3,7 @@
 //! `leaf` says what is wanted from each chunked array, `queue` turns that into tasks, `round` shares them
 //! among threads, `work` carries one out, and `output` writes the values. A shard's index is a first round of the same.
 
+mod checks;
 mod finish;
 mod flights;
 mod leaf;
@@ -12,6 +13,7 @@ mod pool;
 mod queue;
 mod round;
 mod rows;
+mod stored;
 mod strings;
 mod typed;
 mod work;
@@ -22,9 +24,9 @@ use std::time::{Duration, Instant};
 use indexmap::IndexMap;
 
 pub use rows::RowWindows;
+pub use stored::ByteRange;
 pub use strings::Strings;
 pub use typed::Element;
-pub(crate) use work::with_decoder;
 
 use crate::array::{Array, Conversion};
 use crate::codec;
@@ -180,13 +182,15 @@ impl Array {
     ) -> Result<()> {
         selections.iter().try_for_each(|selection| selection.check_fits(self.shape()))?;
         let reading = Reading::new(self, outputs, selections.iter().map(|selection| selection.len()).sum());
-        let plan = |part: &Array, factors: &[_]| {
-            Plan::new(part.chunked().expect("leaves are chunked").grid.clone(), factors)
-        };
         let mut leaves = Vec::with_capacity(1);
         if let [selection] = selections {
-            self.descend(&selection.factors, &mut |part, factors| {
-                leaves.push(Leaf::new(self, part, widening, [(0, plan(part, factors)?)])?);
+            self.descend(&selection.factors, &mut |part, chunked, factors| {
+                leaves.push(Leaf::new(
+                    self,
+                    part,
+                    widening,
+                    [(0, Plan::new(chunked.grid.clone(), factors)?)],
+                )?);
                 if leaves.len() < PARTS_AT_ONCE {
                     Ok(())
                 } else {
@@ -196,9 +200,9 @@ impl Array {
         } else {
             let mut wanted = IndexMap::<usize, (Array, Vec<_>)>::new();
             for (output, selection) in selections.iter().enumerate() {
-                self.descend(&selection.factors, &mut |part, factors| {
+                self.descend(&selection.factors, &mut |part, chunked, factors| {
                     let (_, plans) = wanted.entry(part.address()).or_insert_with(|| (part.clone(), vec![]));
-                    plan(part, factors).map(|plan| plans.push((output, plan)))
+                    Plan::new(chunked.grid.clone(), factors).map(|plan| plans.push((output, plan)))
                 })?;
             }
             leaves = wanted

@@ -1,5 +1,6 @@
 //! Turns leaves into tasks, on demand, and groups tasks whose bytes are best fetched together.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
@@ -45,6 +46,12 @@ impl Task {
     #[inline]
     pub(super) fn source(&self) -> Option<&Arc<Source>> {
         if let Reference::Virtual { source, .. } = &self.reference { Some(source) } else { None }
+    }
+
+    /// The size of the whole chunk, if this is a window of it.
+    #[inline]
+    pub(super) fn windowed_size(&self) -> Option<u64> {
+        self.size.filter(|_| matches!(self.action, Action::Window { .. }))
     }
 
     /// The bytes to fetch, or a guess at them.
@@ -183,13 +190,9 @@ impl Queue {
     fn cut(&mut self, leaf: &Leaf, shape: &[u64], whole: Task) {
         let cost = Cost::of(whole.source().is_some_and(|source| source.is_remote()));
         self.cutting.extend(leaf.pieces(whole.chunk).map(|(output, piece)| {
-            let transfer = Transfer::new(&piece.factors, shape, &leaf.chain.order);
-            Cutting {
-                whole: whole.clone(),
-                output,
-                windows: Windows::new(transfer, leaf.finish.stored_size as u64, cost),
-                next: 0,
-            }
+            let windows =
+                Windows::of(&piece.factors, shape, &leaf.chain.order, leaf.finish.stored_size as u64, cost);
+            Cutting { whole: whole.clone(), output, windows, next: 0 }
         }));
     }
 }
@@ -223,17 +226,14 @@ fn prepare(leaf: &Leaf, shape: &[u64], task: &mut Task) -> Result<bool> {
     let (chain, length) = (&leaf.chain, task.reference.length());
     if let Some(shard) = chain.shard().filter(|_| chain.is_seekable()) {
         let (entries, len) = leaf.index_size(shard, task.chunk)?;
-        ensure!(
-            length.is_none_or(|length| length >= len),
-            Chunk,
-            "the shard is shorter than its index of {len} bytes"
-        );
         (task.action, task.size) = (Action::Index, Some(entries));
-        task.want = match (range, shard.index_at_start) {
-            (Some(range), true) => Want::Range(range.start..range.start + len),
-            (Some(range), false) => Want::Range(range.end - len..range.end),
-            (None, true) => Want::Range(0..len),
-            (None, false) => Want::Last(len),
+        task.want = match range {
+            Some(Range { start, end }) => {
+                let [index, _] = shard.index_and_data(len, end - start)?;
+                Want::Range(start + index.start..start + index.end)
+            }
+            None if shard.index_at_start => Want::Range(0..len),
+            None => Want::Last(len),
         };
         return Ok(false);
     }

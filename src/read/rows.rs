@@ -8,9 +8,9 @@ use crate::error::{Result, ensure, error};
 use crate::grid::Coords;
 use crate::json::Json;
 use crate::limits;
-use crate::meta::{Chain, DataType, Serializer};
+use crate::meta::{Chain, DataType, Serializer, is_permutation};
 use crate::select::Selection;
-use crate::window::{Cost, Transfer, Windows};
+use crate::window::{Cost, Windows};
 
 /// The byte ranges of one uncompressed chunk that a selection needs, and where their values go.
 ///
@@ -47,15 +47,14 @@ impl RowWindows {
         ensure!(dtype.size().is_some(), Argument, "row windows need elements of a fixed size");
         let chain = Chain { serializer: Serializer::Elements(packing), ..Chain::plain(&dtype, shape.len()) };
         let order = order.unwrap_or(&chain.order);
-        let is_permutation =
-            order.len() == shape.len() && chain.order.iter().all(|axis| order.contains(axis));
-        ensure!(is_permutation, Argument, "the order {order:?} does not fit {} dimensions", shape.len());
+        let rank = shape.len();
+        ensure!(is_permutation(order, rank), Argument, "the order {order:?} does not fit {rank} dimensions");
         let finish = Finish::new(&dtype, &chain);
         let size = finish.stored_size as u64;
         limits::product(shape.iter().copied().chain([size]))?;
-        let windows = (!selection.is_empty())
-            .then(|| Windows::new(Transfer::new(&selection.factors, shape, order), size, cost));
-        let fetches = windows.as_ref().map_or(Ok(vec![]), |windows| windows.fetches(size, cost))?;
+        let windows =
+            (!selection.is_empty()).then(|| Windows::of(&selection.factors, shape, order, size, cost));
+        let fetches = windows.as_ref().map_or(Ok(vec![]), Windows::fetches)?;
         Ok(Self {
             windows,
             fetches,

@@ -3,6 +3,7 @@
 use std::cell::Cell;
 use std::sync::atomic::Ordering;
 
+use super::checks::{check_extent, probe_size};
 use super::leaf::Leaf;
 use super::output::Blocks;
 use super::queue::{Action, Task, by_source, fetches};
@@ -26,24 +27,6 @@ struct Scratch {
 
 thread_local!(static SCRATCH: Cell<Option<Box<Scratch>>> = const { Cell::new(None) });
 
-fn take_scratch() -> Box<Scratch> {
-    SCRATCH.try_with(Cell::take).ok().flatten().unwrap_or_default()
-}
-
-fn return_scratch(mut scratch: Box<Scratch>) {
-    codec::trim(&mut scratch.fetched);
-    scratch.decoder.trim();
-    let _ = SCRATCH.try_with(|kept| kept.set(Some(scratch)));
-}
-
-/// Lends this thread's decoder.
-pub(crate) fn with_decoder<T>(work: impl FnOnce(&mut Decoder) -> T) -> T {
-    let mut scratch = take_scratch();
-    let result = work(&mut scratch.decoder);
-    return_scratch(scratch);
-    result
-}
-
 /// One thread's share of a round.
 pub(super) struct Worker<'a> {
     round: &'a Round<'a>,
@@ -54,15 +37,17 @@ pub(super) struct Worker<'a> {
 
 impl Drop for Worker<'_> {
     fn drop(&mut self) {
-        if let Some(scratch) = self.scratch.take() {
-            return_scratch(scratch);
+        if let Some(mut scratch) = self.scratch.take() {
+            codec::trim(&mut scratch.fetched);
+            scratch.decoder.trim();
+            let _ = SCRATCH.try_with(|kept| kept.set(Some(scratch)));
         }
     }
 }
 
 impl<'a> Worker<'a> {
     pub(super) fn new(round: &'a Round<'a>) -> Self {
-        Self { round, scratch: Some(take_scratch()), done: 0 }
+        Self { round, scratch: SCRATCH.try_with(Cell::take).ok().flatten(), done: 0 }
     }
 
     /// Ends a job, and gives the elements that all threads have written.
@@ -154,25 +139,18 @@ impl<'a> Worker<'a> {
         };
         self.each(tasks, |worker, _, task| worker.check_source(task, &stamp))?;
         if stamp.size.is_none() {
-            self.each(&tasks[..1], |_, _, task| probe_size(task))?;
+            self.each(&tasks[..1], |_, _, task| probe_size(&task.reference, task.windowed_size()))?;
         }
         self.finish_all(if let Want::Range(range) = want { range.start } else { 0 }, &bytes, &stamp, tasks)
     }
 
-    /// The source must hold the whole chunk, even when only a window of it is wanted.
     #[inline]
     fn check_source(&self, task: &Task, stamp: &Stamp) -> Result<()> {
         let Reference::Virtual { source, range } = &task.reference else { return Ok(()) };
         if let Some(shard) = &self.leaf(task).shard {
             source.check_unchanged(Some(&shard.stamp), stamp)?;
         }
-        match (range, stamp.size, task.size) {
-            (Some(range), Some(size), _) if size < range.end => Err(source::too_short(Some(size), range.end)),
-            (None, Some(size), Some(needed)) if matches!(task.action, Action::Window { .. }) => {
-                codec::check_size(size, needed)
-            }
-            _ => Ok(()),
-        }
+        check_extent(range.as_ref(), stamp.size, task.windowed_size())
     }
 
     /// `bytes` begin at offset `start` of the tasks' source.
@@ -280,13 +258,9 @@ impl<'a> Worker<'a> {
         let whole = bytes::Bytes::from(whole);
         let (entries, len) = leaf.index_size(shard, task.chunk)?;
         let size = whole.len() as u64;
-        ensure!(size >= len, Chunk, "the shard is shorter than its index of {len} bytes");
-        let start = if shard.index_at_start { 0 } else { size - len };
-        let index = scratch.decoder.decode(
-            &shard.index.codecs,
-            &whole[start as usize..][..len as usize],
-            Some(entries),
-        )?;
+        let [index, _] = shard.index_and_data(len, size)?;
+        let index = &whole[index.start as usize..index.end as usize];
+        let index = scratch.decoder.decode(&shard.index.codecs, index, Some(entries))?;
         let inner = leaf.open_shard(
             shard,
             task.chunk,
@@ -321,19 +295,4 @@ impl<'a> Worker<'a> {
                 .try_for_each(|(output, piece)| fill(output, Transfer::repeating(&piece.factors))),
         }
     }
-}
-
-/// A window of a whole file means something only if that file has the chunk's size, which some servers do not tell.
-fn probe_size(task: &Task) -> Result<()> {
-    if let (Reference::Virtual { source, range: None }, Action::Window { .. }, Some(size)) =
-        (&task.reference, &task.action, task.size)
-    {
-        let end = source.fetch(Want::Range(size - 1..size + 1))?.ok_or_else(source::absent)?.bytes;
-        ensure!(
-            end.len() == 1,
-            Chunk,
-            "the file does not have the {size} bytes that the chunk's shape and type need"
-        );
-    }
-    Ok(())
 }

@@ -78,7 +78,7 @@ impl Batch {
 
     /// The coordinates of the `chunk`th chunk.
     #[inline]
-    pub fn coords(&self, chunk: u64) -> Coords {
+    pub(crate) fn coords(&self, chunk: u64) -> Coords {
         self.members(chunk).next().map(|(plan, n)| self.plans[plan].coords(n)).unwrap_or_default()
     }
 
@@ -93,9 +93,14 @@ impl Batch {
         }
     }
 
-    /// For each selection that touches the `chunk`th chunk, its number and what it takes.
+    /// Chunk by chunk: for each selection that touches it, that selection's number and what it takes.
+    pub fn chunks(&self) -> impl Iterator<Item = impl Iterator<Item = (usize, Piece)>> {
+        (0..self.len()).map(|chunk| self.pieces(chunk))
+    }
+
+    /// The `chunk`th item of [`Self::chunks`].
     #[inline]
-    pub fn pieces(&self, chunk: u64) -> impl Iterator<Item = (usize, Piece)> {
+    pub(crate) fn pieces(&self, chunk: u64) -> impl Iterator<Item = (usize, Piece)> {
         self.members(chunk).map(|(plan, n)| (plan, self.plans[plan].piece(n)))
     }
 }

@@ -141,7 +141,7 @@ impl<C: Cuts> Plan<C> {
 
     /// The coordinates of the `n`th cell touched.
     #[inline]
-    pub fn coords(&self, n: u64) -> Coords {
+    pub(crate) fn coords(&self, n: u64) -> Coords {
         let mut coords = Coords::from_elem(0, self.rank);
         self.for_each_share(n, |split, share| split.write_cell(&self.cuts, share, &mut coords));
         coords
@@ -166,7 +166,7 @@ impl<C: Cuts> Plan<C> {
 
     /// What the selection takes from the `n`th cell touched.
     #[inline]
-    pub fn piece(&self, n: u64) -> Piece {
+    pub(crate) fn piece(&self, n: u64) -> Piece {
         let mut coords = Coords::from_elem(0, self.rank);
         let mut factors = Factors::from_elem(Factor::at(0, 0), self.splits.len());
         self.for_each_share(n, |split, share| {

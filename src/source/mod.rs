@@ -235,6 +235,13 @@ impl Source {
         }
     }
 
+    /// Whether it is a link to a folder above itself, round which a walk would never end.
+    pub(crate) fn is_link_upwards(&self) -> bool {
+        let leads_upwards =
+            |link: PathBuf| Some(link.parent()?.canonicalize().ok()?.starts_with(link.canonicalize().ok()?));
+        self.path().filter(|path| path.is_symlink()).and_then(leads_upwards).unwrap_or(false)
+    }
+
     /// The names in this folder, each with whether it is a folder itself.
     pub(crate) fn list(self: &Arc<Self>) -> Result<Vec<(String, bool)>> {
         let names = if self.is_remote { remote::list(self) } else { self.list_local() };

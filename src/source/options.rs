@@ -66,6 +66,14 @@ impl Options {
 }
 
 /// How to reach one prefix. Nothing in it is ever shown or saved.
+///
+/// ```
+/// use zarrweave::{Endpoint, Options};
+///
+/// let (mut options, mut endpoint) = (Options::default(), Endpoint::default());
+/// endpoint.settings.insert("region".into(), "eu-west-1".into());
+/// options.allow.insert("s3://bucket/run/".into(), endpoint);
+/// ```
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "serde_json::Value")]
 pub struct Endpoint {

@@ -11,36 +11,24 @@ use crate::error::Result;
 use crate::grid::Coords;
 use crate::json::object;
 use crate::process::Memo;
+use crate::read::ByteRange;
 use present::Presented;
 
 const METADATA: &str = "zarr.json";
-
-/// Part of a value, with the meaning of a Python slice: negative bounds count from the end, and all are clamped.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct ByteRange {
-    /// The first byte.
-    pub start: i64,
-    /// The byte to stop before; by default, the end.
-    pub end: Option<i64>,
-}
-
-impl ByteRange {
-    fn within(self, len: u64) -> std::ops::Range<u64> {
-        let place = |at: i64| if at < 0 { len.saturating_sub(at.unsigned_abs()) } else { len.min(at as u64) };
-        let start = place(self.start);
-        start..self.end.map_or(len, place).max(start)
-    }
-
-    fn of(self, bytes: Bytes) -> Bytes {
-        let range = self.within(bytes.len() as u64);
-        bytes.slice(range.start as usize..range.end as usize)
-    }
-}
 
 /// Shows Zarr v3 that a stock reader takes with no configuration.
 ///
 /// An array keeps its stored bytes when its grid is regular and its codecs are ones that every reader
 /// agrees on. Any other appears as a regular, uncompressed array whose chunks are computed on request.
+///
+/// ```no_run
+/// use zarrweave::{ByteRange, Options, Store, open};
+///
+/// let store = Store::new(open("year.zw", &Options::default())?);
+/// let metadata = store.get("temp/zarr.json", ByteRange::default())?;
+/// let last_bytes = store.get("temp/c/0/0/0", ByteRange { start: -16, end: None })?;
+/// # Ok::<(), zarrweave::Error>(())
+/// ```
 pub struct Store {
     root: Node,
     arrays: Memo<String, Arc<Presented>>,
@@ -103,14 +91,9 @@ impl Store {
 
     /// Whether `get` is sure to need neither a network nor more than a moment.
     pub fn is_quick(&self, key: &str, range: ByteRange) -> bool {
-        let is_remote = self
-            .root
-            .label()
-            .origin
-            .identity
-            .as_ref()
-            .is_some_and(|identity| !identity.location.starts_with('/'));
-        !is_remote
+        let mut paths = [""].into_iter().chain(key.match_indices('/').map(|(slash, _)| &key[..=slash]));
+        // An array that was not asked for yet may have to be fetched.
+        paths.any(|path| self.arrays.get(path).is_some())
             && !matches!(self.value(key), Ok(Some(Value::Chunk(array, coords))) if !array.is_quick(&coords, range))
     }
 
@@ -166,5 +149,11 @@ impl Store {
             }
         })?;
         Ok(keys)
+    }
+}
+
+impl std::fmt::Debug for Store {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Store({:?})", self.root)
     }
 }

@@ -2,7 +2,6 @@
 
 use bytes::Bytes;
 
-use super::ByteRange;
 use crate::array::{Array, Chunked};
 use crate::codec;
 use crate::error::Result;
@@ -10,9 +9,9 @@ use crate::format::standard_v3;
 use crate::grid::{self, Axis, Coords, Grid};
 use crate::limits;
 use crate::manifest::{Cursor, Reference, cell_count};
-use crate::meta::{Chain, Checksum, Compression, DataType, Filter, Meta, Packing, Serializer, Step};
+use crate::meta::{Chain, Checksum, Compression, DataType, Filter, Meta, Step};
+use crate::read::ByteRange;
 use crate::select::Selection;
-use crate::source::{self, Want};
 
 /// A computed chunk is not made larger than this, or than the stored ones.
 const COMPUTED_BYTES: u64 = 32 << 20;
@@ -44,10 +43,10 @@ fn is_portable(chain: &Chain, dtype: &DataType) -> bool {
         _ => false,
     };
     !dtype.has_shaped_field()
+        && !chain.has_repacked_records()
         && chain.levels().all(|level| {
-            !matches!(level.serializer, Serializer::Elements(Packing::Fields { .. }))
-                // zarr-python checks inner chunks against the shard's shape before it is transposed.
-                && (level.shard().is_none() || level.order.is_sorted())
+            // zarr-python checks inner chunks against the shard's shape before it is transposed.
+            (level.shard().is_none() || level.order.is_sorted())
                 && level.codecs.iter().enumerate().all(is_portable_step)
         })
 }
@@ -97,8 +96,11 @@ impl Presented {
                 || (grid.chunk_shape().is_some() && is_portable(chain, array.dtype()))
         };
         let (grid, metadata, computed) = match array.chunked().filter(keeps_bytes) {
+            Some(Chunked { grid, chain, .. }) if chain.has_repacked_records() => {
+                (grid.clone(), array.zarr_metadata()?, false)
+            }
             Some(Chunked { grid, chain, .. }) => {
-                (grid.clone(), standard_v3(array.meta(), grid, chain.to_v3(array.dtype())), false)
+                (grid.clone(), standard_v3(array.meta(), grid, chain.to_v3(array.dtype()))?, false)
             }
             None => {
                 let (grid, mut meta) =
@@ -107,7 +109,7 @@ impl Presented {
                     meta = Meta { dtype: DataType::Raw(meta.fill.len()), ..meta };
                 }
                 let codecs = Chain::plain(&meta.dtype, array.shape().len()).to_v3(&meta.dtype);
-                (grid.clone(), standard_v3(&meta, &grid, codecs), true)
+                (grid.clone(), standard_v3(&meta, &grid, codecs)?, true)
             }
         };
         Ok(Self {
@@ -132,7 +134,8 @@ impl Presented {
     }
 
     pub(super) fn is_quick(&self, coords: &[u64], range: ByteRange) -> bool {
-        match self.stored().map(|chunked| chunked.reference(coords, &mut Cursor::default())) {
+        let at_hand = self.stored().filter(|chunked| !chunked.looks_up_remotely(coords));
+        match at_hand.map(|chunked| chunked.reference(coords, &mut Cursor::default())) {
             Some(Ok(Reference::Virtual { source, range: stored })) => {
                 let wanted = stored.map(|stored| range.within(stored.end - stored.start));
                 !source.is_remote() && wanted.is_some_and(|wanted| wanted.end - wanted.start <= QUICK_BYTES)
@@ -165,69 +168,7 @@ impl Presented {
             (None, Some(chunked)) => chunked,
             (grid, _) => return grid.as_ref().map(|grid| self.compute(grid, coords, range)).transpose(),
         };
-        let reference = chunked.reference(coords, &mut Cursor::default())?;
-        let bytes = self.fetch(chunked, coords, &reference, range);
-        bytes.map_err(|error| {
-            error.at(format_args!("{}, chunk {coords:?}{}", self.array.label(), reference.place()))
-        })
-    }
-
-    fn fetch(
-        &self,
-        chunked: &Chunked,
-        coords: &[u64],
-        reference: &Reference,
-        range: ByteRange,
-    ) -> Result<Option<Bytes>> {
-        chunked
-            .chain
-            .levels()
-            .flat_map(|level| &level.codecs)
-            .try_for_each(|codec| codec.check_harmless())?;
-        // A reader that asks for part of an uncompressed chunk cannot see that the whole has the wrong length.
-        let check_length = |length: Option<u64>| match (length, chunked.chain.bare_elements()) {
-            (Some(length), Some(packing)) => {
-                let element_size = packing.stored_size(self.array.dtype()) as u64;
-                codec::check_size(
-                    length,
-                    limits::product(chunked.grid.stored_shape(coords).into_iter().chain([element_size]))?,
-                )
-            }
-            _ => Ok(()),
-        };
-        check_length(reference.length())?;
-        let (source, stored) = match reference {
-            Reference::Missing => return Ok(None),
-            Reference::Inline(bytes) => return Ok(Some(range.of(bytes.clone()))),
-            Reference::Virtual { source, range } => (source, range),
-        };
-        let (want, rest) = match (stored, range) {
-            (Some(stored), _) => {
-                let part = range.within(stored.end - stored.start);
-                (Want::Range(stored.start + part.start..stored.start + part.end), ByteRange::default())
-            }
-            (None, ByteRange { start: start @ ..0, end: None }) => {
-                (Want::Last(start.unsigned_abs()), ByteRange::default())
-            }
-            (None, ByteRange { start: start @ 0.., end: Some(end @ 0..) }) => {
-                (Want::Range(start as u64..end.max(start) as u64), ByteRange::default())
-            }
-            (None, _) => (Want::All(u64::MAX), range),
-        };
-        let Some(fetched) = source.fetch(want.clone())? else {
-            return chunked.folder().ok_or_else(source::absent)?.check_present().map(|()| None);
-        };
-        match (stored, want) {
-            (Some(stored), Want::Range(wanted)) => {
-                let is_short = fetched.stamp.size.is_some_and(|size| size < stored.end)
-                    || (fetched.bytes.len() as u64) < wanted.end - wanted.start;
-                if is_short {
-                    return Err(source::too_short(fetched.stamp.size, stored.end));
-                }
-            }
-            _ => check_length(fetched.stamp.size)?,
-        }
-        Ok(Some(rest.of(fetched.bytes)))
+        self.array.read_stored(chunked, coords, range)
     }
 
     /// Reads only the rows of the chunk that `range` touches.

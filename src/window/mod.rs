@@ -9,6 +9,7 @@ pub(crate) use transfer::{Lane, Transfer};
 use crate::error::Result;
 use crate::grid::Coords;
 use crate::limits;
+use crate::select::Factor;
 
 /// A chunk of at most this many bytes is fetched whole, since planning its windows would cost more.
 pub(crate) const SMALL_CHUNK: u64 = 4096;
@@ -57,6 +58,8 @@ pub(crate) struct Windows {
     groups: Groups,
     group_count: u64,
     len: u64,
+    element_size: u64,
+    cost: Cost,
 }
 
 #[derive(Debug)]
@@ -66,45 +69,54 @@ enum Groups {
 }
 
 impl Windows {
+    /// For what `factors` take from a chunk of `shape`, whose axes are stored in `order`.
     #[inline]
-    pub(crate) fn new(whole: Transfer, element_size: u64, cost: Cost) -> Self {
-        let cost =
-            Cost { max_gap: cost.max_gap / element_size, max_len: (cost.max_len / element_size).max(1) };
+    pub(crate) fn of(
+        factors: &[Factor],
+        shape: &[u64],
+        order: &[usize],
+        element_size: u64,
+        cost: Cost,
+    ) -> Self {
+        let whole = Transfer::new(factors, shape, order);
         if !whole.is_interleaved() {
-            return Self::cut(whole, true, cost);
+            return Self::cut(whole, true, element_size, cost);
         }
         // Windows may then overlap, and in the wrong order each point fetches much of the chunk again.
-        let (outside, inside) = (Self::cut(whole.clone(), true, cost), Self::cut(whole, false, cost));
-        std::cmp::min_by_key(outside, inside, |windows| windows.price(cost))
+        let cut = |by_widest| Self::cut(whole.clone(), by_widest, element_size, cost);
+        std::cmp::min_by_key(cut(true), cut(false), Self::price)
     }
 
-    /// The elements fetched, with each fetch counted as a gap that is just worth reading.
-    fn price(&self, cost: Cost) -> u64 {
+    /// The bytes fetched, with each fetch counted as a gap that is just worth reading.
+    fn price(&self) -> u64 {
         let distinct = if let Groups::Even { .. } = self.groups { 1 } else { self.group_count };
-        let spans = (0..distinct).map(|n| self.get(n).source_bytes(1));
+        let spans = (0..distinct).map(|n| self.get(n).source_bytes(self.element_size));
         let each: u64 = spans
-            .map(|span| (span.end - span.start).saturating_add(cost.max_gap))
+            .map(|span| (span.end - span.start).saturating_add(self.cost.max_gap))
             .fold(0, u64::saturating_add);
         each.saturating_mul(self.len / distinct)
     }
 
-    /// `cost` counts elements.
-    fn cut(mut whole: Transfer, points_by_widest: bool, cost: Cost) -> Self {
+    #[inline]
+    fn cut(mut whole: Transfer, points_by_widest: bool, element_size: u64, cost: Cost) -> Self {
         whole.order_by_source(points_by_widest);
         if whole.lanes.is_empty() {
-            return Self { whole, cut: 0, groups: Groups::Even { items: 1 }, group_count: 1, len: 1 };
+            let groups = Groups::Even { items: 1 };
+            return Self { whole, cut: 0, groups, group_count: 1, len: 1, element_size, cost };
         }
+        let in_elements =
+            Cost { max_gap: cost.max_gap / element_size, max_len: (cost.max_len / element_size).max(1) };
         let (mut cut, mut inner_len) = (whole.lanes.len() - 1, 1);
         loop {
             let lane = &whole.lanes[cut];
-            let groups = group(lane, inner_len, cost);
+            let groups = group(lane, inner_len, in_elements);
             let group_count = match &groups {
                 Groups::Even { items } => lane.count().div_ceil(*items),
                 Groups::Starts(starts) => starts.len() as u64 - 1,
             };
             if group_count > 1 || cut == 0 {
                 let len = whole.lanes[..cut].iter().map(Lane::count).product::<u64>() * group_count;
-                return Self { whole, cut, groups, group_count, len };
+                return Self { whole, cut, groups, group_count, len, element_size, cost };
             }
             inner_len += lane.item(lane.count() - 1).0 - lane.item(0).0;
             cut -= 1;
@@ -116,14 +128,14 @@ impl Windows {
     }
 
     /// The byte ranges to fetch, in rising order, each with the numbers of the windows in it.
-    pub(crate) fn fetches(&self, element_size: u64, cost: Cost) -> Result<Vec<(Range<u64>, Coords)>> {
+    pub(crate) fn fetches(&self) -> Result<Vec<(Range<u64>, Coords)>> {
         let mut windows = limits::with_capacity(self.len)?;
-        windows.extend((0..self.len).map(|n| (self.get(n).source_bytes(element_size), n)));
+        windows.extend((0..self.len).map(|n| (self.get(n).source_bytes(self.element_size), n)));
         windows.sort_by_key(|(range, _)| range.start);
         let mut fetches = Vec::<(Range<u64>, Coords)>::new();
         for (range, n) in windows {
             if let Some((merged, members)) = fetches.last_mut()
-                && cost.merge(merged, &range)
+                && self.cost.merge(merged, &range)
             {
                 members.push(n);
             } else {

@@ -310,3 +310,39 @@ def test_a_value_that_only_rounds_to_the_marker_is_not_masked():
     attrs = {"scale_factor": np.float32(1), "_FillValue": np.int32(-2), "_Unsigned": "true"}
     values = group({"v": ("t", np.int32([-2, -3]), attrs)})["v"].unpacked()[...]
     np.testing.assert_array_equal(values, np.float32([np.nan, 2**32 - 3]))
+
+
+def test_an_unsigned_mark_that_meant_nothing_is_not_applied_to_a_wider_type():
+    byte = described(np.array([200], "u1"), attrs={"_Unsigned": "true"}, dims=["x"])
+    joined = zw.concat([byte, described(np.array([-5], "i2"), dims=["x"])])
+    assert opened(zw.Group({"v": joined})).v.values.tolist() == joined.unpacked()[:].tolist() == [200, -5]
+
+
+@pytest.mark.parametrize("dtype", ["i2", "i4"])
+def test_a_part_that_is_unpacked_stays_so(dtype):
+    first, second = (described(np.array([1, -9], kind), attrs={"_FillValue": -9}) for kind in ("i2", dtype))
+    for other in second, second.unpacked():
+        np.testing.assert_array_equal(zw.concat([first.unpacked(), other])[:], [1, np.nan, 1, np.nan])
+
+
+def test_true_is_one_whatever_byte_spells_it():
+    flags = described(np.array([0, 255, 2], "u1").view(bool))
+    assert zw.concat([flags, described(np.array([7], "i2"))])[:].tolist() == [0, 1, 1, 7]
+
+
+def test_a_numeric_marker_of_datetimes_is_not_rescaled():
+    parts = [described(np.array([-1, 5], f"M8[{unit}]"), attrs={"_FillValue": -1}) for unit in ("s", "ms")]
+    with pytest.raises(zw.ConcatError, match="_FillValue"):
+        zw.concat(parts)
+
+
+def test_an_integer_differs_from_the_float_that_it_rounds_to():
+    parts = [group({"t": ("t", [n]), "id": ("k", [id])}) for n, id in enumerate([2.0**53, 2**53 + 1])]
+    with pytest.raises(zw.ConcatError, match="no data type holds"):
+        zw.concat(parts, dim="t")
+
+
+def test_a_dimension_that_an_array_has_twice_is_not_joined():
+    square = described(np.eye(2), dims=["t", "t"])
+    with pytest.raises(zw.ConcatError, match="twice"):
+        zw.concat([square, square], dim="t")

@@ -256,3 +256,14 @@ def test_parquet_rows_share_a_repeated_inline_chunk():
     metadata = {"a/.zarray": v2([4000 * MIB], [MIB])}
     Path(".zmetadata").write_text(json.dumps({"record_size": 4000, "metadata": metadata}))
     assert run_python(CAP + 'print(zw.open(".")["a"][-1])') == "7"
+
+
+def test_groups_made_in_memory_nest_no_deeper_than_those_in_files():
+    assert_refused("nest more than 64", 'g = zw.Group({})\nfor _ in range(70): g = zw.Group({"g": g})')
+
+
+def test_a_pattern_is_not_spelled_out_beyond_memory():
+    assert_refused("cannot allocate", 'zw.Grid((10**12,), [{"repeat": [1, 2]}]).to_metadata()')
+    grid = {"name": "rectangular", "configuration": {"chunk_shape": [{"repeat": [1, 2]}]}}
+    write({"zarr.json": v3(["bytes"]) | {"shape": [10**12], "chunk_grid": grid}})
+    assert_refused("lengths or lists", error="FormatError")

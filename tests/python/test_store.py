@@ -226,3 +226,10 @@ def test_a_wrong_length_is_an_error_even_when_zarr_asks_for_a_range_that_fits():
     refs["0"][2] -= 4
     with pytest.raises(zw.ChunkError):
         zarr.open_array(zw.Store(refs), mode="r")[:2]
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_big_endian_records_behind_a_foreign_codec_keep_their_values():
+    values = np.array([(1, 2)], [("a", ">i4"), ("b", ">i4")])
+    store = zw.Store(stored(values, codecs=[numcodecs.JenkinsLookup3()]))
+    assert zarr.open_array(store, mode="r")[:].tolist() == [(1, 2)]

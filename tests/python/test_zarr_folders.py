@@ -223,3 +223,27 @@ def test_a_percent_sign_leads_to_no_other_folder():
         Path(path).write_text(content)
     with pytest.raises(zw.SourceError):
         zw.open("public")["..%2fsecret"][:]
+
+
+def test_a_dangling_link_to_a_folder_of_chunks_is_not_saved_as_fill():
+    zarr.create_array("a.zarr", data=np.ones((2, 2)), chunks=(1, 2))
+    shutil.rmtree("a.zarr/c/1")
+    os.symlink("unmounted", "a.zarr/c/1")
+    with pytest.raises(zw.SourceError, match="c/1"):
+        zw.open("a.zarr").save("refs.json")
+    assert zw.open("a.zarr").check(deep=True).problems
+
+
+def test_a_link_to_a_group_above_is_refused():
+    zarr.create_group("a.zarr").create_group("inner")
+    for name in "ab":
+        os.symlink("..", f"a.zarr/inner/{name}")
+    with pytest.raises(zw.FormatError, match="link to a folder that holds it"):
+        zw.open("a.zarr").check()
+
+
+def test_a_member_is_found_once_it_exists():
+    written, root = zarr.create_group("a.zarr"), zw.open("a.zarr")
+    assert "late" not in root
+    written.create_array("late", data=np.arange(3))
+    assert root["late"][:].tolist() == [0, 1, 2]

@@ -3,15 +3,12 @@
 use std::ffi::c_char;
 use std::sync::Arc;
 
-use indexmap::IndexSet;
-
 use super::zw_manifest;
-use crate::error::{Result, ensure, error};
+use crate::error::{Result, error};
 use crate::ffi::items;
 use crate::ffi::owned::Owned;
-use crate::grid;
-use crate::limits;
-use crate::manifest::{Manifest, PageBuilder, Reference, cell_count, checked_range};
+use crate::manifest::Manifest;
+use crate::manifest::columns::{self, Columns, Table};
 use crate::source::Source;
 
 /// In `location_ids`: the chunk is missing.
@@ -20,6 +17,10 @@ pub const ZW_MISSING: u32 = 4294967295;
 pub const ZW_INLINE: u32 = 4294967294;
 /// In `lengths`: the chunk is a whole file.
 pub const ZW_WHOLE_FILE: i64 = -1;
+
+const _: () = assert!(
+    ZW_MISSING == columns::MISSING && ZW_INLINE == columns::INLINE && ZW_WHOLE_FILE == columns::WHOLE_FILE
+);
 
 /// A table of references, one row per chunk.
 #[repr(C)]
@@ -51,105 +52,29 @@ impl zw_references {
     }
 
     pub(super) unsafe fn to_manifest(&self, shape: &[u64], sources: Vec<Arc<Source>>) -> Result<zw_manifest> {
-        let (cells, source_count, mut page) = (cell_count(shape)?, sources.len(), PageBuilder::default());
-        let positions = (!self.positions.is_null())
-            .then(|| items(self.positions, self.count, "positions"))
-            .transpose()?;
-        let (offsets, lengths) =
-            (items(self.offsets, self.count, "offsets")?, items(self.lengths, self.count, "lengths")?);
-        let inline = bytes::Bytes::copy_from_slice(items(self.inline_data, self.inline_len, "inline_data")?);
-        let ids = items(self.location_ids, self.count, "location_ids")?;
-        page.targets.sources = sources;
-        page.reserve(ids.iter().filter(|&&id| id != ZW_MISSING).count() as u64)?;
-        for (row, &id) in ids.iter().enumerate().filter(|(_, id)| **id != ZW_MISSING) {
-            let (cell, offset, length) =
-                (positions.map_or(row as u64, |positions| positions[row]), offsets[row], lengths[row]);
-            ensure!(
-                cell < cells,
-                Format,
-                "entry {row} is chunk {cell}, outside the grid of {shape:?} chunks"
-            );
-            let mut add = || {
-                let is_whole = (offset, length) == (0, ZW_WHOLE_FILE) && id != ZW_INLINE;
-                ensure!(
-                    is_whole || (offset >= 0 && length >= 0),
-                    Format,
-                    "the offset {offset} and length {length} must be from 0 to 2^63"
-                );
-                let range = (!is_whole).then(|| checked_range(offset as u64, length as u64)).transpose()?;
-                let entry = match range {
-                    Some(range) if id == ZW_INLINE => {
-                        ensure!(
-                            range.end <= inline.len() as u64,
-                            Format,
-                            "the inline bytes end at {}, beyond their data",
-                            range.end
-                        );
-                        page.targets.inline_entry(inline.slice(range.start as usize..range.end as usize))?
-                    }
-                    _ => {
-                        ensure!((id as usize) < source_count, Format, "there is no location number {id}");
-                        page.targets.virtual_entry(id as usize, range)
-                    }
-                };
-                page.push_entry(cell, entry)
-            };
-            add().map_err(|error| error.at(format_args!("entry {:?}", grid::coords_at(cell, shape))))?;
-        }
-        Manifest::from_page(shape, page).map(zw_manifest)
-    }
-}
-
-/// The memory behind a `zw_references`.
-#[derive(Default)]
-pub(super) struct Table {
-    positions: Vec<u64>,
-    ids: Vec<u32>,
-    offsets: Vec<i64>,
-    lengths: Vec<i64>,
-    locations: IndexSet<Box<str>, foldhash::fast::RandomState>,
-    last: Option<(Arc<Source>, u32)>,
-    inline: Vec<u8>,
-}
-
-impl Table {
-    pub(super) fn push(&mut self, position: u64, reference: Reference) -> Result<()> {
-        let length = reference.length().map_or(ZW_WHOLE_FILE, |length| length as i64);
-        let (id, offset, length) = match reference {
-            Reference::Missing => (ZW_MISSING, 0, 0),
-            Reference::Inline(bytes) => {
-                limits::reserve(&mut self.inline, bytes.len() as u64)?;
-                self.inline.extend_from_slice(&bytes);
-                (ZW_INLINE, (self.inline.len() - bytes.len()) as u64, length)
-            }
-            Reference::Virtual { source, range } => {
-                let known = self.last.take().filter(|(last, _)| Arc::ptr_eq(last, &source));
-                let id = known.map_or_else(
-                    || self.locations.insert_full(source.location().into()).0 as u32,
-                    |(_, id)| id,
-                );
-                self.last = Some((source, id));
-                (id, range.map_or(0, |range| range.start), length)
-            }
+        let positions = (!self.positions.is_null()).then(|| items(self.positions, self.count, "positions"));
+        let columns = Columns {
+            positions: positions.transpose()?,
+            offsets: items(self.offsets, self.count, "offsets")?,
+            lengths: items(self.lengths, self.count, "lengths")?,
+            inline: items(self.inline_data, self.inline_len, "inline_data")?,
+            ids: items(self.location_ids, self.count, "location_ids")?,
         };
-        limits::push(&mut self.positions, position)?;
-        limits::push(&mut self.ids, id)?;
-        limits::push(&mut self.offsets, offset as i64)?;
-        limits::push(&mut self.lengths, length)
+        Manifest::from_columns(shape, &columns, sources).map(zw_manifest)
     }
+}
 
-    pub(super) fn into_owned(self) -> Owned<zw_references> {
-        let locations: String = self.locations.iter().flat_map(|location| [location, "\0"]).collect();
-        Owned::new((self, locations), |(table, locations)| zw_references {
-            count: table.ids.len(),
-            positions: table.positions.as_ptr(),
-            location_ids: table.ids.as_ptr(),
-            offsets: table.offsets.as_ptr(),
-            lengths: table.lengths.as_ptr(),
-            locations: locations.as_ptr().cast(),
-            locations_len: locations.len(),
-            inline_data: table.inline.as_ptr(),
-            inline_len: table.inline.len(),
-        })
-    }
+pub(super) fn owned_table(table: Table) -> Owned<zw_references> {
+    let locations: String = table.locations.iter().flat_map(|location| [location, "\0"]).collect();
+    Owned::new((table, locations), |(table, locations)| zw_references {
+        count: table.ids.len(),
+        positions: table.positions.as_ptr(),
+        location_ids: table.ids.as_ptr(),
+        offsets: table.offsets.as_ptr(),
+        lengths: table.lengths.as_ptr(),
+        locations: locations.as_ptr().cast(),
+        locations_len: locations.len(),
+        inline_data: table.inline.as_ptr(),
+        inline_len: table.inline.len(),
+    })
 }

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use crate::error::{Error, Result, ensure, error, write_failed};
+use crate::codec;
+use crate::error::{Error, ErrorKind, Result, ensure, error, write_failed};
 use crate::format::HEAD_BYTES;
 use crate::json::Json;
 use crate::limits;
@@ -145,12 +146,10 @@ impl Storage {
             .flatten()
             .ok_or_else(|| place("is not a zstd frame"))?;
         check_size(size)?;
-        let mut block = limits::zeroed(size)?;
-        if crate::read::with_decoder(|decoder| decoder.unzstd(&stored, &mut block)) {
-            Ok(block.into())
-        } else {
-            Err(place("does not inflate"))
-        }
+        codec::unzstd(&stored, Some(size)).map(Bytes::from).map_err(|error| match error.kind() {
+            ErrorKind::Limit => error,
+            _ => place("does not inflate"),
+        })
     }
 
     pub(super) fn document(&self, pointer: Pointer) -> Result<Json> {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::block::{BlockWriter, Pointer, damaged};
+use super::block::{BlockWriter, Pointer, Storage, damaged};
 use super::read::Index;
 use crate::error::Result;
 use crate::json::{Json, object};
@@ -225,6 +225,10 @@ impl Pages {
 }
 
 impl PageLoader for Pages {
+    fn is_remote(&self) -> bool {
+        matches!(self.index.storage, Storage::Remote(..))
+    }
+
     fn span(&self, cell: u64) -> Result<Range<u64>> {
         self.index.blame(self.find(cell).map(|(span, _)| span))
     }

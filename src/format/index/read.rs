@@ -117,8 +117,13 @@ impl Index {
         let Some(members) = document.get("members").as_object() else {
             return self.array(document, (block.offset, 0), label, 0).map(Node::Array);
         };
-        let members =
-            Stored { index: self.clone(), block, pointers: members.clone(), label: label.clone(), depth };
+        let members = StoredMembers {
+            index: self.clone(),
+            block,
+            pointers: members.clone(),
+            label: label.clone(),
+            depth,
+        };
         Ok(Group::lazy(members, Attrs::from_document(document)?, label).into())
     }
 
@@ -225,7 +230,7 @@ fn parse_view(axes: &[Json], shape: &[u64]) -> Result<Selection> {
     Selection::from_factors(shape, factors)
 }
 
-struct Stored {
+struct StoredMembers {
     index: Arc<Index>,
     block: Pointer,
     pointers: Object,
@@ -233,7 +238,7 @@ struct Stored {
     depth: usize,
 }
 
-impl Members for Stored {
+impl Members for StoredMembers {
     fn names(&self) -> Result<Vec<String>> {
         Ok(self.pointers.keys().cloned().collect())
     }

@@ -10,7 +10,7 @@ use super::block::BlockWriter;
 use super::pages::{self, Describe};
 use crate::array::{Array, Chunks, Layout, Node};
 use crate::error::{Result, error};
-use crate::format::document::describe;
+use crate::format::describe::describe_meta;
 use crate::format::locations::Locations;
 use crate::json::{Json, Object, object};
 use crate::manifest::Manifest;
@@ -109,10 +109,10 @@ impl<'a, 'b> Writer<'a, 'b> {
     }
 
     fn array(&mut self, array: &Array) -> Result<Json> {
-        let mut document = self.labelled(describe(array), array.label());
+        let mut document = self.labelled(describe_meta(array), array.label());
         match array.layout() {
             Layout::Chunked(chunked) => {
-                document.set("chunk_grid", chunked.grid.to_json());
+                document.set("chunk_grid", chunked.grid.to_json()?);
                 document.set("codecs", chunked.chain.to_v3(array.dtype()));
                 match &chunked.chunks {
                     Chunks::Manifest(manifest) => document.set("manifest", self.manifest(manifest)?),

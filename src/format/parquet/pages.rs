@@ -9,16 +9,16 @@ use parquet::errors::{ParquetError, Result};
 use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::serialized_reader::SerializedPageReader;
 
+use crate::codec;
 use crate::error::{bail, ensure, error};
 use crate::limits;
-use crate::meta::Codec;
 
-pub(super) struct Pages {
+pub(super) struct ColumnPages {
     stored: SerializedPageReader<Bytes>,
     compression: Compression,
 }
 
-impl Pages {
+impl ColumnPages {
     pub(super) fn new(file: &Bytes, column: &ColumnChunkMetaData) -> Result<Box<Self>> {
         let as_stored = column.clone().into_builder().set_compression(Compression::UNCOMPRESSED).build()?;
         let stored = SerializedPageReader::new(Arc::new(file.clone()), &as_stored, 0, None)?;
@@ -28,13 +28,10 @@ impl Pages {
     fn inflate(&self, stored: &[u8]) -> crate::Result<Vec<u8>> {
         let corrupt = |cause| error!(Format, "{cause}");
         match self.compression {
-            Compression::ZSTD(_) => crate::read::with_decoder(|decoder| {
-                let inflated = decoder.decode(&[Codec::new("zstd", Default::default())], stored, None)?;
-                limits::with_capacity(inflated.len() as u64).map(|mut page| {
-                    page.extend_from_slice(inflated);
-                    page
-                })
-            }),
+            Compression::ZSTD(_) => {
+                let stated = zstd::zstd_safe::get_frame_content_size(stored).ok().flatten();
+                codec::unzstd(stored, stated.filter(|&size| size <= limits::UNSIZED_CHUNK_BYTES))
+            }
             Compression::SNAPPY => {
                 let len = snap::raw::decompress_len(stored).map_err(corrupt)?;
                 ensure!(len / 32 <= stored.len(), Format, "a page claims more bytes than it can hold");
@@ -81,7 +78,7 @@ impl Pages {
     }
 }
 
-impl PageReader for Pages {
+impl PageReader for ColumnPages {
     fn get_next_page(&mut self) -> Result<Option<Page>> {
         let page = self.stored.get_next_page()?.map(|page| self.check(page));
         page.transpose().map_err(|error| ParquetError::External(error.into()))
@@ -96,7 +93,7 @@ impl PageReader for Pages {
     }
 }
 
-impl Iterator for Pages {
+impl Iterator for ColumnPages {
     type Item = Result<Page>;
 
     fn next(&mut self) -> Option<Self::Item> {

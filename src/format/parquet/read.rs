@@ -10,7 +10,7 @@ use parquet::data_type::{ByteArray, DataType};
 use parquet::errors::ParquetError;
 use parquet::file::metadata::{ParquetMetaDataReader, RowGroupMetaData};
 
-use super::pages::Pages;
+use super::pages::ColumnPages;
 use super::partition_name;
 use crate::array::{Chunks, Label, Node};
 use crate::error::{Error, Result, bail, ensure, error};
@@ -25,7 +25,7 @@ use crate::source::{self, Access, Source, Stamp};
 const BATCH: usize = 4096;
 
 /// What all arrays of one folder share.
-struct Folder {
+struct PartitionFolder {
     source: Arc<Source>,
     /// Stamped, because partitions of a later save do not fit this metadata.
     metadata: Arc<Source>,
@@ -39,8 +39,13 @@ pub(crate) fn open(source: &Arc<Source>, document: &Json, stamp: Stamp, label: &
     ensure!(record_size > 0, Format, "\"record_size\" must be at least 1");
     let access = source.access().within(&source::parent(source.location()))?;
     let metadata = source.child(".zmetadata").with_stamp(Some(stamp));
-    let folder =
-        Arc::new(Folder { source: source.clone(), metadata, record_size, access, sources: Memo::default() });
+    let folder = Arc::new(PartitionFolder {
+        source: source.clone(),
+        metadata,
+        record_size,
+        access,
+        sources: Memo::default(),
+    });
     Catalog::from_members(document.get("metadata"))?.open(label, move |path, document| {
         let shape = document.grid.grid_shape();
         let partitions = Partitions { folder: folder.clone(), path: path.into(), cells: cell_count(&shape)? };
@@ -49,19 +54,23 @@ pub(crate) fn open(source: &Arc<Source>, document: &Json, stamp: Stamp, label: &
 }
 
 struct Partitions {
-    folder: Arc<Folder>,
+    folder: Arc<PartitionFolder>,
     path: String,
     cells: u64,
 }
 
 impl PageLoader for Partitions {
+    fn is_remote(&self) -> bool {
+        self.folder.source.is_remote()
+    }
+
     fn span(&self, cell: u64) -> Result<Range<u64>> {
         let start = cell - cell % self.folder.record_size;
         Ok(start..self.cells.min(start + self.folder.record_size))
     }
 
     fn load(&self, span: Range<u64>) -> Result<Page> {
-        let Folder { source, metadata, record_size, .. } = &*self.folder;
+        let PartitionFolder { source, metadata, record_size, .. } = &*self.folder;
         let file = source.child(
             format!("{}/{}", self.path, partition_name(span.start / record_size)).trim_start_matches('/'),
         );
@@ -108,7 +117,7 @@ fn check_schema_is_small(file: &[u8]) -> Result<()> {
     Ok(())
 }
 
-impl Folder {
+impl PartitionFolder {
     fn decode(&self, file: Bytes, cells: u64, page: &mut PageBuilder) -> Result<()> {
         let most = limits::PARTITION_ROWS;
         ensure!(cells <= most, Limit, "{cells} rows in a partition are more than the limit of {most}");
@@ -210,7 +219,7 @@ impl Column {
         let Some(number) = columns.iter().position(|column| column.path().parts() == [name]) else {
             return Ok(Self::default());
         };
-        let pages = Pages::new(file, group.column(number)).map_err(invalid)?;
+        let pages = ColumnPages::new(file, group.column(number)).map_err(invalid)?;
         let reader = Some(get_column_reader(columns[number].clone(), pages));
         Ok(Self { name, reader, is_optional: columns[number].max_def_level() > 0, ..Self::default() })
     }
