@@ -19,9 +19,8 @@ function readstrings(node::Handle, picked::Handle)
     end
 end
 
-function readpicked!(out::Array{T}, a::ZWArray{T}, indices::Vector{Any}) where {T}
-    source, covering = conform(a, indices)
-    node, picked = source.node::Handle, selection(collect(Int, size(source))::Vector{Int}, covering)
+"Releases `picked`, which for points is large, without waiting for a collection."
+function readpicked!(out::Array{T}, a::ZWArray{T}, node::Handle, picked::Handle) where {T}
     if isbitstype(T)
         GC.@preserve out readbytes!(Ptr{Cvoid}(pointer(out)), sizeof(out), node, picked)
     elseif T == String || a.element.size == 0
@@ -48,9 +47,12 @@ end
 # Numbers picked by integers and ranges need no selection object, which would cost a small read as much again.
 function readinto!(out::Array{T}, a::ZWArray{T,N}, indices::Tuple) where {T,N}
     isempty(out) && return out
-    isbitstype(T) && indices isa NTuple{N,Union{Integer,OrdinalRange}} || return readpicked!(out, a, Any[indices...])
-    each(f) = reverse(map(index -> Int(f(index)), indices))
-    readbox!(out, a.node, each(first) .- 1, each(length), each(index -> index isa Integer ? 1 : step(index)))
+    if isbitstype(T) && indices isa NTuple{N,Union{Integer,OrdinalRange}}
+        each(f) = reverse(map(index -> Int(f(index)), indices))
+        return readbox!(out, a.node, each(first) .- 1, each(length), each(i -> i isa Integer ? 1 : step(i)))
+    end
+    source, covering = conform(a, Any[indices...])
+    readpicked!(out, a, source.node::Handle, selection(collect(Int, size(source))::Vector{Int}, covering))
 end
 
 function resolve(a::ZWArray, I)
@@ -66,6 +68,15 @@ function Base.getindex(a::ZWArray{T}, I...) where {T}
     indices = resolve(a, I)
     out = readinto!(Array{T}(undef, outputsize(indices)), a, indices)
     indices isa Tuple{Vararg{Integer}} ? out[] : out
+end
+
+# A mask goes to the library as it is, unless it picks so little that its positions take less room.
+function Base.getindex(a::ZWArray{T,N}, mask::AbstractArray{Bool,N}) where {T,N}
+    checkbounds(a, mask)
+    mask isa Lazy && return a[collect(mask)]
+    picked = count(mask)
+    mask isa BitArray && 8N * picked < length(mask) && return a[findall(mask)]
+    readpicked!(Vector{T}(undef, picked), a, a.node, selection(convert(Array{Bool}, mask)))
 end
 
 """

@@ -2,7 +2,7 @@
 #
 # Reversing the axes makes column-major order the same as C order, so values are never rearranged.
 
-const INDEX_AT, INDEX_SLICE, INDEX_NEW_AXIS, INDEX_ARRAY = 0, 1, 3, 4
+const INDEX_AT, INDEX_SLICE, INDEX_NEW_AXIS, INDEX_ARRAY, INDEX_MASK = 0, 1, 3, 4, 5
 const INDEXING_NUMPY, INDEXING_OUTER = 0, 1
 const OMITTED = -typemax(Int64)
 
@@ -11,7 +11,7 @@ struct CIndex
     start::Int64
     stop::Int64
     step::Int64
-    values::Ptr{Int64}
+    values::Ptr{Cvoid}
     shape::Ptr{Int64}
     ndim::Csize_t
 end
@@ -50,6 +50,15 @@ function selection(size::Vector{Int}, items::Vector{Any}, indexing::Int)
         reverse(size)::Ptr{Int64}, length(size)::Csize_t, indices::Ptr{CIndex}, length(indices)::Csize_t,
         indexing::UInt32,
     )
+end
+
+function selection(mask::Array{Bool})
+    lengths = collect(Int, size(mask))
+    shape = reverse(lengths)
+    GC.@preserve mask shape begin
+        index = CIndex(INDEX_MASK, 0, 0, 0, pointer(mask), pointer(shape), ndims(mask))
+        selection(lengths, Any[index], INDEXING_NUMPY)
+    end
 end
 
 "An index that picks along one axis, and gives at most one."

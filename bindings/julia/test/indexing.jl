@@ -15,11 +15,13 @@ same(a, b) = typeof(a) == typeof(b) && isequal(a, b)
         (points, :), (points, 3), (points, [7, 2]), (2, points), ([4, 1], points), (rand(rng, Bool, 5, 6), 2:3),
         (:, findall(rand(rng, Bool, 6, 7))), ([2, 1], 2:3, CartesianIndex.([3, 1])), (17,), (:,), (200:-7:3,), ([9 1; 4 210],),
         (isodd.(1:210),), (1, 2, 3, 1), (:, 2, 3, 1:1, :), (1, :, 3, [1, 1]), (:, [CartesianIndex()], 2, :),
+        (Array(dense .> 9),), (fill(false, 5, 6, 7),), (dense .== 77,),
         (StepRangeLen(2, 0, 3), 1, 1), (0x01:0x03, 1, 1),
     ]
         @test same(cube[I...], dense[I...])
         @test same(collect(view(cube, I...)), collect(view(dense, I...)))
     end
+    @test cube[lazy(Array(dense .> 99), "|b1")] == 100:210
     @test cube[end, begin, end-1] == dense[end, begin, end-1]
     @test lazy(dense[:, :, 1:1], "<i4")[2, :] == dense[2, :, 1]
     @test lazy(fill(2.5), "<f8")[] === 2.5
@@ -43,6 +45,7 @@ end
 @testset "bad indices" begin
     for I in [
         (0, 1, 1), (-1, 1, 1), (6, 1, 1), (1:6, 1, 1), ([0], 1, 1), (trues(4), 1, 1), (211,), (1, 1), (1, 1, 1, 2),
+        (trues(5, 7, 6),),
     ]
         @test_throws BoundsError cube[I...]
         @test_throws BoundsError view(cube, I...)
