@@ -21,9 +21,7 @@ select_elements <- function(x, index) {
     if (any(index < 1, na.rm = TRUE)) fail("index", "a matrix subscript must be positive")
     return(.Call(C_select_points, x, lapply(seq_along(lengths), function(axis) index[, axis])))
   }
-  flat <- positions(index, prod(lengths)) - 1
-  strides <- cumprod(c(1, lengths))
-  .Call(C_select_points, x, lapply(seq_along(lengths), function(axis) flat %/% strides[axis] %% lengths[axis] + 1))
+  .Call(C_select_counted, x, index)
 }
 
 `[.zarrweave_array` <- function(x, ..., drop = TRUE, int64 = NULL) {

@@ -55,6 +55,7 @@ int64_t *positions_of(SEXP numbers);
 
 SEXP select_all(SEXP array);
 SEXP select_axes(SEXP array, SEXP frame, SEXP count);
+SEXP select_counted(SEXP array, SEXP subscript);
 SEXP select_mask(SEXP array, SEXP mask);
 SEXP select_points(SEXP array, SEXP coordinates);
 SEXP array_read(SEXP array, SEXP selection, SEXP drop, SEXP nan_is_na, SEXP int64);

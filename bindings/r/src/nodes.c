@@ -130,8 +130,9 @@ static const R_CallMethodDef entries[] = {ENTRY(array_chunk_of, 2), ENTRY(array_
                                           ENTRY(node_is_array, 1),  ENTRY(node_join, 5),
                                           ENTRY(node_open, 2),      ENTRY(node_save, 3),
                                           ENTRY(node_sources, 1),   ENTRY(select_all, 1),
-                                          ENTRY(select_axes, 3),    ENTRY(select_mask, 2),
-                                          ENTRY(select_points, 2),  {NULL, NULL, 0}};
+                                          ENTRY(select_axes, 3),    ENTRY(select_counted, 2),
+                                          ENTRY(select_mask, 2),    ENTRY(select_points, 2),
+                                          {NULL, NULL, 0}};
 
 void R_init_zarrweave(DllInfo *dll) {
   R_registerRoutines(dll, NULL, entries, NULL, NULL);

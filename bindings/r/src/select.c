@@ -6,7 +6,7 @@
 static const zw_index whole_axis = {.kind = ZW_INDEX_SLICE, .start = ZW_OMITTED, .stop = ZW_OMITTED, .step = 1};
 
 /* Lists a subscript of plain numbers from 1 to `length`. Says whether it is one. */
-static bool list_plain(SEXP subscript, uint64_t length, zw_index *index) {
+static bool list_plain(SEXP subscript, double length, zw_index *index) {
   if (Rf_isObject(subscript) || (TYPEOF(subscript) != INTSXP && TYPEOF(subscript) != REALSXP)) return false;
   size_t count = (size_t)XLENGTH(subscript);
   const int *integers = TYPEOF(subscript) == INTSXP ? INTEGER_RO(subscript) : NULL;
@@ -15,7 +15,7 @@ static bool list_plain(SEXP subscript, uint64_t length, zw_index *index) {
   *shape = count;
   for (size_t i = 0; i < count; i++) {
     double number = integers ? integers[i] : doubles[i];
-    if (!(number >= 1 && number <= (double)length && number < 0x1p53)) return false;
+    if (!(number >= 1 && number <= length && number < 0x1p53)) return false;
     positions[i] = (uint64_t)number - 1;
   }
   *index = (zw_index){.kind = ZW_INDEX_ARRAY, .values = positions, .shape = shape, .ndim = 1};
@@ -23,11 +23,11 @@ static bool list_plain(SEXP subscript, uint64_t length, zw_index *index) {
 }
 
 /* Negative numbers, zeros, logicals and errors are left to positions(), which applies R's own rules. */
-static zw_index listed(SEXP subscript, uint64_t length) {
+static zw_index listed(SEXP subscript, double length) {
   zw_index index;
   if (list_plain(subscript, length, &index)) return index;
   SEXP quoted = PROTECT(Rf_lang2(R_QuoteSymbol, subscript));
-  SEXP picked = PROTECT(call_package("positions", quoted, PROTECT(Rf_ScalarReal((double)length))));
+  SEXP picked = PROTECT(call_package("positions", quoted, PROTECT(Rf_ScalarReal(length))));
   if (!list_plain(picked, length, &index)) fail_with("index", "a subscript is beyond 2^53");
   UNPROTECT(3);
   return index;
@@ -83,7 +83,7 @@ SEXP select_axes(SEXP array, SEXP frame, SEXP count) {
     SEXP dot = Rf_install(text);
     bool is_empty = Rf_asLogical(Rf_eval(PROTECT(Rf_lang2(Rf_install("missing"), dot)), frame));
     SEXP subscript = PROTECT(is_empty ? R_NilValue : Rf_eval(dot, frame));
-    indices[axis] = is_empty ? whole_axis : simplified(listed(subscript, of.shape[axis]));
+    indices[axis] = is_empty ? whole_axis : simplified(listed(subscript, (double)of.shape[axis]));
     UNPROTECT(2);
   }
   return new_selection(&of, indices, of.ndim, ZW_INDEXING_OUTER);
@@ -94,8 +94,25 @@ SEXP select_points(SEXP array, SEXP coordinates) {
   extent of = extent_of(array);
   zw_index indices[ZW_MAX_DIMS];
   for (size_t axis = 0; axis < of.ndim; axis++) {
-    indices[axis] = listed(VECTOR_ELT(coordinates, (R_xlen_t)(of.ndim - 1 - axis)), of.shape[axis]);
+    indices[axis] = listed(VECTOR_ELT(coordinates, (R_xlen_t)(of.ndim - 1 - axis)), (double)of.shape[axis]);
   }
+  return new_selection(&of, indices, of.ndim, ZW_INDEXING_POINTS);
+}
+
+/* `subscript` counts through the elements. */
+SEXP select_counted(SEXP array, SEXP subscript) {
+  extent of = extent_of(array);
+  double length = 1;
+  for (size_t axis = 0; axis < of.ndim; axis++) length *= (double)of.shape[axis];
+  const zw_index flat = listed(subscript, length);
+  const uint64_t *positions = flat.values, count = *flat.shape;
+  uint64_t *coordinates = (uint64_t *)R_alloc(count * of.ndim + 1, sizeof *coordinates);
+  for (size_t i = 0; i < count; i++) {
+    uint64_t rest = positions[i];
+    for (size_t axis = of.ndim; axis--; rest /= of.shape[axis]) coordinates[axis * count + i] = rest % of.shape[axis];
+  }
+  zw_index indices[ZW_MAX_DIMS];
+  for (size_t axis = 0; axis < of.ndim; axis++) indices[axis] = flat, indices[axis].values = coordinates + axis * count;
   return new_selection(&of, indices, of.ndim, ZW_INDEXING_POINTS);
 }
 
