@@ -13,6 +13,7 @@ mod pool;
 mod queue;
 mod round;
 mod rows;
+mod shortcut;
 mod stored;
 mod strings;
 mod typed;
@@ -71,7 +72,7 @@ impl Array {
     /// `Argument` if `out` has the wrong length or the elements have no fixed size. `Access`, `Source`,
     /// `Stale` or `Chunk`, naming the chunk and its bytes, if one cannot be read; `out` is then unspecified.
     pub fn read_into(&self, selection: &Selection, out: &mut [u8], progress: Option<Progress>) -> Result<()> {
-        self.run(&[selection], &[output(selection, self.element_size()?, out)?], None, progress)
+        self.read_widened(selection, None, out, progress)
     }
 
     /// As [`Array::read_into`], but gives numbers of `dtype`, which must hold every value of the array's type.
@@ -89,8 +90,23 @@ impl Array {
     ) -> Result<()> {
         let widening =
             Conversion::widening(self.dtype(), dtype, nan).map_err(|error| error.at(self.label()))?;
-        let size = widening.as_ref().map_or_else(|| self.element_size(), |it| Ok(it.out_size()))?;
-        self.run(&[selection], &[output(selection, size, out)?], widening.as_ref(), progress)
+        self.read_widened(selection, widening.as_ref(), out, progress)
+    }
+
+    #[inline]
+    fn read_widened(
+        &self,
+        selection: &Selection,
+        widening: Option<&Conversion>,
+        out: &mut [u8],
+        progress: Option<Progress>,
+    ) -> Result<()> {
+        selection.check_fits(self.shape())?;
+        check_buffer(selection, widening.map_or_else(|| self.element_size(), |it| Ok(it.out_size()))?, out)?;
+        if widening.is_none() && self.read_by_shortcut(selection, out).is_some() {
+            return progress.map_or(Ok(()), |mut progress| progress.tick(selection.len(), selection.len()));
+        }
+        self.run(&[selection], &[Output::new(out)], widening, progress)
     }
 
     /// Reads several selections, each into its own buffer, fetching and decoding each chunk once.
@@ -104,7 +120,9 @@ impl Array {
     ) -> Result<()> {
         let (size, selections): (_, Vec<_>) =
             (self.element_size()?, requests.iter().map(|&(selection, _)| selection).collect());
-        let outputs = requests.iter_mut().map(|(selection, out)| output(selection, size, out));
+        let outputs = requests
+            .iter_mut()
+            .map(|(selection, out)| check_buffer(selection, size, out).map(|()| Output::new(out)));
         self.run(&selections, &outputs.collect::<Result<Vec<_>>>()?, None, progress)
     }
 
@@ -215,8 +233,8 @@ impl Array {
 }
 
 #[inline]
-fn output<'a>(selection: &Selection, element_size: usize, buffer: &'a mut [u8]) -> Result<Output<'a>> {
+fn check_buffer(selection: &Selection, element_size: usize, buffer: &[u8]) -> Result<()> {
     let (len, needed) = (buffer.len() as u64, limits::product([selection.len(), element_size as u64])?);
     ensure!(len == needed, Argument, "the buffer has {len} bytes, but the selection needs {needed}");
-    Ok(Output::new(buffer))
+    Ok(())
 }

@@ -1,11 +1,15 @@
 //! Local files: opened once, kept in a pool below the descriptor limit, and looked at again with each use.
 
 use std::collections::VecDeque;
-use std::fs::{self, File, Metadata};
+use std::ffi::CString;
+use std::fs::{self, File};
 use std::io;
-use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
+use std::os::unix::ffi::OsStringExt;
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, Weak};
+
+use rustix::fs::{FileType, Stat};
 
 use super::{Options, Source, Stamp};
 use crate::error::{Error, Result, ensure, error};
@@ -21,7 +25,7 @@ pub(crate) struct OpenFile {
     file: File,
     map: Option<memmap2::Mmap>,
     /// The path as the reference has it, links and all.
-    path: PathBuf,
+    path: CString,
     identity: Identity,
     pub stamp: Stamp,
 }
@@ -29,13 +33,26 @@ pub(crate) struct OpenFile {
 /// Differs after any write, replacement or change of permissions.
 type Identity = (u64, u64, u64, i64, i64);
 
-fn identity(metadata: &Metadata) -> Identity {
-    (metadata.dev(), metadata.ino(), metadata.size(), metadata.ctime(), metadata.ctime_nsec())
+#[allow(clippy::unnecessary_cast, reason = "the types differ between systems")]
+fn identity(stat: &Stat) -> Identity {
+    (
+        stat.st_dev as u64,
+        stat.st_ino as u64,
+        stat.st_size as u64,
+        stat.st_ctime as i64,
+        stat.st_ctime_nsec as i64,
+    )
 }
 
-fn stamp(metadata: &Metadata) -> Stamp {
-    let modified = metadata.mtime().saturating_mul(1_000_000_000).saturating_add(metadata.mtime_nsec());
-    Stamp { size: Some(metadata.size()), modified: Some(modified), etag: None }
+#[allow(clippy::unnecessary_cast, reason = "the types differ between systems")]
+fn stamp(stat: &Stat) -> Stamp {
+    let modified =
+        (stat.st_mtime as i64).saturating_mul(1_000_000_000).saturating_add(stat.st_mtime_nsec as i64);
+    Stamp { size: Some(stat.st_size as u64), modified: Some(modified), etag: None }
+}
+
+fn look_at(file: &File) -> Result<Stat> {
+    rustix::fs::fstat(file).map_err(|cause| unreadable(cause.into()))
 }
 
 fn unreadable(cause: io::Error) -> Error {
@@ -77,7 +94,7 @@ impl Source {
             if self.open()?.is_none() {
                 return Ok(None);
             }
-            self.check_unchanged(self.stamp(), &stamp(&file.file.metadata().map_err(unreadable)?))?;
+            self.check_unchanged(self.stamp(), &stamp(&look_at(&file.file)?))?;
         }
         Ok(Some(result))
     }
@@ -89,8 +106,9 @@ impl Source {
     fn open_afresh(&self) -> Result<Option<OpenFile>> {
         let path = self.local_path()?;
         // Opening a device can act on it, so look first.
-        let real = match self.access.admit_path(&path)?.and_then(|real| Ok((fs::metadata(&real)?, real))) {
-            Ok((metadata, real)) => check_regular(&metadata).map(|()| real)?,
+        let real = match self.access.admit_path(&path)?.and_then(|real| Ok((rustix::fs::stat(&real)?, real)))
+        {
+            Ok((stat, real)) => check_regular(&stat).map(|()| real)?,
             Err(cause) if is_absent(&cause) && !is_broken_link(&path) => return Ok(None),
             Err(cause) => return Err(unreadable(cause)),
         };
@@ -105,14 +123,16 @@ impl Source {
             _ => Err(cause),
         });
         let file = file.map_err(unreadable)?;
-        let metadata = file.metadata().map_err(unreadable)?;
-        check_regular(&metadata)?;
-        self.check_unchanged(self.stamp(), &stamp(&metadata))?;
-        let map = (self.access.options.mmap && metadata.size() > 0)
+        let stat = look_at(&file)?;
+        check_regular(&stat)?;
+        self.check_unchanged(self.stamp(), &stamp(&stat))?;
+        let map = (self.access.options.mmap && stat.st_size > 0)
             .then(|| map(&file))
             .transpose()
             .map_err(unreadable)?;
-        Ok(Some(OpenFile { file, map, path, identity: identity(&metadata), stamp: stamp(&metadata) }))
+        let path =
+            CString::new(path.into_os_string().into_vec()).map_err(|cause| unreadable(cause.into()))?;
+        Ok(Some(OpenFile { file, map, path, identity: identity(&stat), stamp: stamp(&stat) }))
     }
 
     pub(super) fn list_local(&self) -> Result<Vec<(String, bool)>> {
@@ -127,8 +147,12 @@ impl Source {
     }
 }
 
-fn check_regular(metadata: &Metadata) -> Result<()> {
-    ensure!(metadata.is_file(), Source, "the source is a folder, device or pipe, not a regular file");
+fn check_regular(stat: &Stat) -> Result<()> {
+    ensure!(
+        FileType::from_raw_mode(stat.st_mode).is_file(),
+        Source,
+        "the source is a folder, device or pipe, not a regular file"
+    );
     Ok(())
 }
 
@@ -183,7 +207,7 @@ impl OpenFile {
 
     /// Whether its path still leads to it, and it is as it was.
     fn is_current(&self) -> bool {
-        fs::metadata(&self.path).is_ok_and(|now| identity(&now) == self.identity)
+        rustix::fs::stat(&self.path).is_ok_and(|now| identity(&now) == self.identity)
     }
 
     /// The file from its start, as a stream.

@@ -11,6 +11,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from ._ffi import (
     ERROR_SLOT,
+    Handle,
     allocate,
     call,
     failure,
@@ -32,7 +33,8 @@ from .progress import INTERRUPTIBLE, Progress, watching
 from .selection import Box, Indexing, Selection, as_box
 
 # Looked up once, since a small read takes only microseconds.
-_read_rows, _from_buffer, _new = lib.zw_array_read_rows, ffi.from_buffer, ffi.new
+_read_rows, _read_box = lib.zw_array_read_rows, lib.zw_array_read_watched
+_empty, _from_buffer, _new = np.empty, ffi.from_buffer, ffi.new
 
 _NUMBERS = (
     "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 float32 float64 complex64 complex128"
@@ -207,20 +209,25 @@ class Array(Node):
         return (tuple(map(_rising, read.out_selection)) for read in self.plan())
 
     @cached_property
-    def _row_shape(self) -> tuple[int, ...] | None:
-        return self.shape[1:] if self.shape and not self._has_strings else None
+    def _rows(self) -> tuple[Handle, int, tuple[int, ...], np.dtype[Any]] | None:
+        """All that reading a window of rows needs, if the array has rows of a fixed size."""
+        has_rows = self.shape and not self._has_strings
+        return (self._handle, self.shape[0], self.shape[1:], self.dtype) if has_rows else None
 
     def __getitem__(self, key: Any) -> Any:
-        # A window of rows is the commonest small read, and here every call and list shows in its time.
-        if type(key) is slice and key.step is None and (row := self._row_shape) is not None:
-            start, stop, _ = key.indices(self.shape[0])
-            count = stop - start if stop > start else 0
-            out, error = allocate((count, *row), self.dtype), _new(ERROR_SLOT)
-            if status := _read_rows(
-                self._handle, start, count, _from_buffer(out), out.nbytes, INTERRUPTIBLE, error
-            ):
-                raise failure(status, error[0])
-            return out
+        # A window of rows is the commonest small read, and here every call and lookup shows in its time.
+        if type(key) is slice and (rows := self._rows):
+            handle, length, row, dtype = rows
+            start, stop, step = key.indices(length)
+            if step == 1 and stop > start:
+                try:
+                    out = _empty((stop - start,) + row, dtype)  # noqa: RUF005
+                except (MemoryError, ValueError):
+                    out = allocate((stop - start, *row), dtype)
+                error = _new(ERROR_SLOT)
+                if status := _read_rows(handle, start, stop - start, _from_buffer(out), out.nbytes, INTERRUPTIBLE, error):
+                    raise failure(status, error[0])
+                return out
         box = None if self._has_strings else as_box(key, self.shape)
         if box is None:
             return self._get(key, "numpy")
@@ -228,19 +235,11 @@ class Array(Node):
         return out if out.ndim else out[()]
 
     def _read_box(self, box: Box, out: NDArray[Any]) -> NDArray[Any]:
-        start, count, step, _ = box
-        buffer = _from_buffer(out)
-        call(
-            lib.zw_array_read_watched,
-            self._handle,
-            start,
-            count,
-            step,
-            len(start),
-            buffer,
-            out.nbytes,
-            INTERRUPTIBLE,
-        )
+        (start, count, step, _), error = box, _new(ERROR_SLOT)
+        if status := _read_box(
+            self._handle, start, count, step, len(start), _from_buffer(out), out.nbytes, INTERRUPTIBLE, error
+        ):
+            raise failure(status, error[0])
         return out
 
     def _get(self, key: Any, indexing: Indexing) -> Any:
