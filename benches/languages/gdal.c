@@ -35,16 +35,19 @@ static void open_array(size_t thread) {
       root ? GDALGroupOpenMDArray(root, name, NULL) : GDALRasterBandAsMDArray(GDALGetRasterBand(dataset, 1));
   GDALGroupRelease(root);
   if (!opened[thread].array) exit(EXIT_FAILURE);
+  if (!type) type = GDALMDArrayGetDataType(opened[thread].array);
 }
 
-/* Opens again, so that no round finds the chunks or references that the last one decoded. */
+/* No round may find what the last one decoded. Chunks are cached with the dataset, and references by their path. */
 static void prepare(void) {
-  for (size_t thread = 0; thread < threads; thread++) {
-    close_array(thread);
-    if (!is("open") || !type) open_array(thread);
+  if (is("open")) {
+    close_array(0);
+    ndim = number_count / 3;
+    location = strdup(CPLSPrintf("/.%s", location));
+    return;
   }
-  if (!type) ndim = GDALMDArrayGetDimensionCount(opened[0].array), type = GDALMDArrayGetDataType(opened[0].array);
-  if (is("open")) close_array(0), GDALClearMemoryCaches();
+  for (size_t thread = 0; thread < threads; thread++) close_array(thread), open_array(thread);
+  ndim = GDALMDArrayGetDimensionCount(opened[0].array);
 }
 
 static values perform(size_t key, size_t thread) {

@@ -15,7 +15,8 @@ int64 numbers in C's order that count from 0, or where to save.
 
 For each line of its input, a driver does that once, into new buffers, and prints the seconds. Freeing the
 values is not timed. If the line names a file, they go there, with a zero byte after each string. With no
-arguments, a driver only loads its library.
+arguments, a driver only loads its library. The first round's values are compared with those of a peer in
+Python. Only loading and the command line are timed as whole processes.
 """
 
 import argparse
@@ -56,6 +57,8 @@ STEADY_HEAP = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": s
 Command = list[str | Path]
 # Does the work once, writes the values to a file if one is named, and gives the seconds.
 Round = Callable[[str], float]
+# For each contestant, its seconds or what went wrong.
+Cells = dict[str, float | str]
 
 
 def run(*command: str | Path, cwd: Path = HERE) -> str:
@@ -207,7 +210,7 @@ def command_line(command: Command, job: Job, call: Read | Open | Save) -> Round 
             Path(dump).write_bytes(as_bytes(np.load(output)))
         return seconds
 
-    return one_round
+    return one_round if len(selection) < 2**17 else None
 
 
 def contestants(programs: dict[str, Command], job: Job, call: Any, scope: ExitStack) -> dict[str, Round]:
@@ -227,7 +230,14 @@ def as_bytes(values: Any) -> bytes:
     return values.astype(values.dtype.newbyteorder("=")).tobytes()
 
 
-def gives(name: str, dump: Path, expected: Any) -> bool:
+def was_saved(call: Save) -> bool:
+    """Removes the file, so that the next contestant has to make its own."""
+    is_same = zw.open(call.path)["a"].manifest == call.root["a"].manifest
+    shutil.rmtree(call.path) if call.path.is_dir() else call.path.unlink()
+    return is_same
+
+
+def gives(dump: Path, expected: Any, name: str) -> bool:
     """R has only doubles, and ncdf4 also unpacks in them."""
     if name not in ("R", "ncdf4") or expected.dtype.kind not in "if":
         return dump.read_bytes() == as_bytes(expected)
@@ -237,52 +247,56 @@ def gives(name: str, dump: Path, expected: Any) -> bool:
     )
 
 
-def race(
-    rounds: dict[str, Round], seconds: float, before: Callable[[], None] = lambda: None
-) -> dict[str, float]:
-    """The median of at least three rounds each, taken in turns. One is enough if it is slow."""
+def race(rounds: dict[str, Round], seconds: float, before: Callable[[], None] | None = None) -> Cells:
+    """Each contestant's median, of three rounds or more unless they are slow. They take turns."""
     samples: dict[str, list[float]] = {name: [] for name in rounds}
     spent = dict.fromkeys(rounds, 0.0)
     for turn in range(25):
         for name, one_round in rounds.items():
             if spent[name] < seconds * (5 if turn < 3 else 1):
-                before()
+                if before:
+                    before()
                 start = time.perf_counter()
                 samples[name].append(one_round(""))
                 spent[name] += time.perf_counter() - start
     return {name: statistics.median(times) for name, times in samples.items()}
 
 
-def measure(case: str, programs: dict[str, Command], options: argparse.Namespace) -> dict[str, float | str]:
-    """Each contestant's seconds, after a first round whose values are compared with a Python peer's."""
+def first_rounds(rounds: dict[str, Round], dump: Path, is_right: Callable[[str], bool]) -> Cells:
+    """Check everyone's values. Gives the cells that this settles: of peers that fail, or that are slow."""
+    settled: Cells = {}
+    for name, one_round in rounds.items():
+        if name == "GDAL, threads" and settled.get("GDAL") == "fails":
+            settled[name] = "fails"  # It would spin for ever on a chunk that it cannot decode.
+            continue
+        try:
+            seconds = one_round(str(dump))
+            outcome = seconds if is_right(name) else "wrong"
+        except subprocess.CalledProcessError:
+            outcome = "fails"
+        if name in PEERS and (isinstance(outcome, str) or outcome > 1):
+            settled[name] = outcome
+        elif isinstance(outcome, str):
+            sys.exit(f"{name}: {outcome}")
+    return settled
+
+
+def measure(case: str, programs: dict[str, Command], options: argparse.Namespace) -> Cells:
     if case == STARTUP:
         commands = programs | {"Command": [*programs["Command"], "--help"]}
-        rounds = {name: partial(whole_process, commands[name]) for name in programs}
-        return dict(race(rounds, options.seconds))
-    with tempfile.TemporaryDirectory() as folder, ExitStack() as scope:
-        calls = CASES[case](
-            Setting(Path(folder), np.random.default_rng(options.seed), options.scale, True, scope)
-        )
-        call, dump, faults = calls["zarrweave"], Path(folder, "dump"), {}
-        rounds = contestants(programs, describe(call, Path(folder)), call, scope)
-        if not isinstance(call, Save):
-            expected = np.asarray(calls[next(name for name in calls if not name.startswith("zarrweave"))]())
-
-        def is_right(name: str) -> bool:
-            if not isinstance(call, Save):
-                return gives(name, dump, expected)
-            return zw.open(call.path)["a"].manifest == call.root["a"].manifest
-
-        for name, one_round in rounds.items():
-            try:
-                one_round(str(dump))
-                faults |= {} if is_right(name) else {name: "wrong"}
-            except subprocess.CalledProcessError:
-                faults[name] = "fails"
-            if name in faults and name not in PEERS:
-                sys.exit(f"{case}: {name} {faults[name]}")
-        sound = {name: one_round for name, one_round in rounds.items() if name not in faults}
-        return race(sound, options.seconds, getattr(call, "evict", lambda: None)) | faults
+        return race({name: partial(whole_process, commands[name]) for name in programs}, options.seconds)
+    with tempfile.TemporaryDirectory() as temporary, ExitStack() as scope:
+        folder, rng = Path(temporary), np.random.default_rng(options.seed)
+        calls = CASES[case](Setting(folder, rng, options.scale, True, scope))
+        call, dump = calls["zarrweave"], folder / "dump"
+        rounds = contestants(programs, describe(call, folder), call, scope)
+        if isinstance(call, Save):
+            settled = first_rounds(rounds, dump, lambda name: was_saved(call))
+        else:
+            peer = next(name for name in calls if not name.startswith("zarrweave"))
+            settled = first_rounds(rounds, dump, partial(gives, dump, np.asarray(calls[peer]())))
+        rounds = {name: one_round for name, one_round in rounds.items() if name not in settled}
+        return race(rounds, options.seconds, call.evict if isinstance(call, Read) else None) | settled
 
 
 def main() -> None:
