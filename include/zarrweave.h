@@ -321,6 +321,10 @@ typedef struct zw_strings {
    * `count + 1` offsets into `data`.
    */
   const uint64_t *offsets;
+  /**
+   * The least `width` for zw_strings_pad; 0 if an item ends in a zero byte, which would look like padding.
+   */
+  size_t width;
 } zw_strings;
 
 /**

@@ -111,6 +111,7 @@ pub(crate) fn push<T>(items: &mut Vec<T>, item: T) -> Result<()> {
 pub(crate) fn with_capacity<T>(len: u64) -> Result<Vec<T>> {
     let mut items = Vec::new();
     reserve(&mut items, len)?;
+    prefer_huge_pages(items.spare_capacity_mut());
     Ok(items)
 }
 

@@ -13,12 +13,19 @@ pub(crate) fn unpack(packing: &Packing, dtype: &DataType, stored: &[u8], out: &m
             let native_size = out.len() / (stored.len() / size);
             for step in moves.iter() {
                 let records = stored.chunks_exact(*size).zip(out.chunks_exact_mut(native_size));
-                let fields = records.map(|(from, to)| (&from[step.from..], &mut to[step.to..]));
+                // Checked once, so that the compiler drops the checks for each record.
+                assert!(step.from <= *size && step.len <= size - step.from);
+                assert!(step.to <= native_size && step.len <= native_size - step.to);
+                let (from, to) = (step.from, step.to);
+                let fields = records.map(|(stored, out)| (&stored[from..], &mut out[to..]));
                 match (step.len, step.word) {
-                    (1, _) => fields.for_each(|(from, to)| to[0] = from[0]),
-                    (2, 1 | 2) => move_fields::<2>(fields, step.word > 1),
-                    (4, 1 | 4) => move_fields::<4>(fields, step.word > 1),
-                    (8, 1 | 8) => move_fields::<8>(fields, step.word > 1),
+                    (1, _) => move_fields::<1, 1>(fields),
+                    (2, 1) => move_fields::<2, 1>(fields),
+                    (2, 2) => move_fields::<2, 2>(fields),
+                    (4, 1) => move_fields::<4, 1>(fields),
+                    (4, 4) => move_fields::<4, 4>(fields),
+                    (8, 1) => move_fields::<8, 1>(fields),
+                    (8, 8) => move_fields::<8, 8>(fields),
                     (len, word) => fields.for_each(|(from, to)| swap_any(word, &from[..len], &mut to[..len])),
                 }
             }
@@ -27,8 +34,33 @@ pub(crate) fn unpack(packing: &Packing, dtype: &DataType, stored: &[u8], out: &m
 }
 
 /// A fixed size makes each move one instruction, and not a call.
-fn move_fields<'a, const N: usize>(fields: impl Iterator<Item = (&'a [u8], &'a mut [u8])>, swapped: bool) {
-    fields.for_each(|(from, to)| swap_any(if swapped { N } else { 1 }, &from[..N], &mut to[..N]));
+#[inline(always)]
+fn move_fields<'a, const LEN: usize, const WORD: usize>(
+    fields: impl Iterator<Item = (&'a [u8], &'a mut [u8])>,
+) {
+    fields.for_each(|(from, to)| swap_any(WORD, &from[..LEN], &mut to[..LEN]));
+}
+
+#[multiversion(targets("x86_64+avx2"))]
+pub(crate) fn swap_in_place(word: usize, bytes: &mut [u8]) {
+    match word {
+        2 => bytes
+            .as_chunks_mut()
+            .0
+            .iter_mut()
+            .for_each(|word| *word = u16::from_be_bytes(*word).to_le_bytes()),
+        4 => bytes
+            .as_chunks_mut()
+            .0
+            .iter_mut()
+            .for_each(|word| *word = u32::from_be_bytes(*word).to_le_bytes()),
+        8 => bytes
+            .as_chunks_mut()
+            .0
+            .iter_mut()
+            .for_each(|word| *word = u64::from_be_bytes(*word).to_le_bytes()),
+        _ => {}
+    }
 }
 
 #[multiversion(targets("x86_64+avx2"))]

@@ -10,7 +10,7 @@ mod strings;
 use std::cell::Cell;
 use std::ops::Range;
 
-pub(crate) use element::unpack;
+pub(crate) use element::{swap_in_place, unpack};
 pub(crate) use filter::cast;
 pub(crate) use strings::{decode_strings, encode_strings};
 

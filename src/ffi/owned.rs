@@ -72,10 +72,13 @@ pub struct zw_strings {
     pub data: *const c_char,
     /// `count + 1` offsets into `data`.
     pub offsets: *const u64,
+    /// The least `width` for zw_strings_pad; 0 if an item ends in a zero byte, which would look like padding.
+    pub width: usize,
 }
 
 pub(super) fn owned_strings(strings: Strings) -> Owned<zw_strings> {
-    Owned::new(strings, |Strings { data, offsets }| zw_strings {
+    Owned::new(strings, |strings @ Strings { data, offsets }| zw_strings {
+        width: strings.padded_width().unwrap_or(0),
         count: offsets.len() - 1,
         data: data.as_ptr().cast(),
         offsets: offsets.as_ptr(),
@@ -98,7 +101,7 @@ pub unsafe extern "C" fn zw_strings_pad(
     err: *mut *mut zw_error,
 ) -> zw_status {
     boundary(err, || {
-        let (&zw_strings { count, data, offsets }, dst) =
+        let (&zw_strings { count, data, offsets, .. }, dst) =
             (borrow(strings, "strings")?, items_mut(dst.cast::<u8>(), dst_len, "dst")?);
         ensure!(
             width > 0 && count.checked_mul(width) == Some(dst_len),

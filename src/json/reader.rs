@@ -158,6 +158,7 @@ impl<R: Read> Reader<R> {
             if self.unread(1)?.is_empty() {
                 return Err(self.unexpected("the end of the string"));
             }
+            self.unescape_quotes()?;
             let unread = &self.buffer[self.at..self.filled];
             let plain = memchr::memchr2(b'"', b'\\', unread).unwrap_or(unread.len());
             let len = (self.unescaped.len() + plain) as u64;
@@ -179,6 +180,23 @@ impl<R: Read> Reader<R> {
                 None => {}
             }
         }
+    }
+
+    /// Takes a stretch of text whose only escapes are `\"` and `\/`. In metadata and paths they come every few bytes.
+    fn unescape_quotes(&mut self) -> Result<()> {
+        let (mut block, mut len, mut rest) = ([0; 256], 0, &self.buffer[self.at..self.filled]);
+        for slot in &mut block {
+            (*slot, rest) = match rest {
+                [b'\\', byte @ (b'"' | b'/'), rest @ ..] => (*byte, rest),
+                [] | [b'\\' | b'"', ..] => break,
+                [byte, rest @ ..] => (*byte, rest),
+            };
+            len += 1;
+        }
+        self.at = self.filled - rest.len();
+        limits::reserve(&mut self.unescaped, len as u64)?;
+        self.unescaped.extend_from_slice(&block[..len]);
+        Ok(())
     }
 
     pub(crate) fn string(&mut self) -> Result<String> {

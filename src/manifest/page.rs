@@ -129,7 +129,7 @@ pub(crate) struct PageBuilder {
     entries: Vec<Entry>,
     pub targets: Targets,
     pub oddity: Option<String>,
-    /// The number of each source that came through `push`, by address.
+    /// The number of each source that came through `number_of`, by address.
     numbers: foldhash::HashMap<usize, usize>,
     last_source: usize,
 }
@@ -162,8 +162,9 @@ impl PageBuilder {
         self.push_entry(cell, Entry { source, ..entry })
     }
 
+    /// The number of `source` among the targets, to which it is added if need be.
     #[inline]
-    fn number_of(&mut self, source: &Arc<Source>) -> usize {
+    pub(crate) fn number_of(&mut self, source: &Arc<Source>) -> usize {
         let sources = &mut self.targets.sources;
         if sources.is_empty() {
             // Many arrays have one source, and need no table.

@@ -49,6 +49,16 @@ impl Finish {
         self.steps.is_empty()
     }
 
+    /// If all that it does is reverse words of some size, that size. A copy reverses words of one byte.
+    #[inline]
+    pub(super) fn as_swap(&self) -> Option<usize> {
+        match self.steps.as_slice() {
+            [] => Some(1),
+            [Step::Unpack(Packing::Big, dtype)] => dtype.word_size(),
+            _ => None,
+        }
+    }
+
     /// Finishes stored elements. `out` has room for exactly as many.
     pub(super) fn apply(&self, stored: &[u8], out: &mut [u8], between: &mut Between) -> Result<()> {
         run(&self.steps, (stored.len() / self.stored_size) as u64, stored, out, between)

@@ -4,6 +4,7 @@
 
 use super::checks::check_extent;
 use crate::array::Array;
+use crate::codec;
 use crate::grid::Coords;
 use crate::manifest::{Cursor, Reference};
 use crate::meta::{DataType, Packing};
@@ -15,8 +16,12 @@ impl Array {
     #[inline]
     pub(super) fn read_by_shortcut(&self, selection: &Selection, out: &mut [u8]) -> Option<()> {
         let chunked = self.chunked().filter(|_| (1..=Cost::LOCAL.max_len).contains(&(out.len() as u64)))?;
-        let is_native = matches!(chunked.chain.bare_elements()?, Packing::Little);
-        let is_plain = is_native && chunked.chain.order.is_sorted() && *self.dtype() != DataType::Bool;
+        let word = match chunked.chain.bare_elements()? {
+            Packing::Little => 1,
+            Packing::Big => self.dtype().word_size()?,
+            Packing::Fields { .. } => return None,
+        };
+        let is_plain = chunked.chain.order.is_sorted() && *self.dtype() != DataType::Bool;
         let axes =
             Some(chunked.grid.axes()).filter(|axes| is_plain && axes.len() == selection.factors.len())?;
 
@@ -43,6 +48,6 @@ impl Array {
             check_extent(range.as_ref(), Some(file.size()), Some(size))?;
             file.read_at(range.as_ref().map_or(0, |range| range.start) + first * element_size, out)
         });
-        read.ok()??.ok()
+        read.ok()??.ok().map(|()| codec::swap_in_place(word, out))
     }
 }

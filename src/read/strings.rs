@@ -38,11 +38,11 @@ impl Strings {
 
     /// `bytes` bounds the length of all `items` together.
     fn collect(items: impl ExactSizeIterator<Item = Result<impl AsRef<[u8]>>>, bytes: u64) -> Result<Self> {
-        let (mut strings, count) = (Self::default(), items.len() as u64);
-        limits::reserve(&mut strings.data, bytes.saturating_add(count))?;
-        limits::reserve(&mut strings.offsets, count)?;
-        limits::prefer_huge_pages(strings.data.spare_capacity_mut());
-        limits::prefer_huge_pages(strings.offsets.spare_capacity_mut());
+        let count = items.len() as u64;
+        let (data, offsets) =
+            (limits::with_capacity(bytes.saturating_add(count))?, limits::with_capacity(count + 1)?);
+        let mut strings = Self { data, offsets };
+        strings.offsets.push(0);
         for item in items {
             strings.push(item?.as_ref());
         }
@@ -62,6 +62,11 @@ impl Strings {
             dtype.text_bytes(element).ok_or_else(|| error!(Chunk, "string {n} is not UTF-32"))
         });
         Self::collect(items, elements.len() as u64)
+    }
+
+    /// The least width of a field padded with zeros that holds any item; none if an item ends in a zero itself.
+    pub(crate) fn padded_width(&self) -> Option<usize> {
+        self.iter().try_fold(1, |width, item| (item.last() != Some(&0)).then_some(width.max(item.len())))
     }
 
     /// The items. Those of a string array are valid UTF-8.

@@ -105,18 +105,19 @@ impl<'a> Worker<'a> {
         let (first, leaf) = (&tasks[0], self.leaf(&tasks[0]));
         let blame = |error| leaf.blame(first.chunk, &first.reference, error);
         let range = want.within(file.size()).map_err(blame)?;
-        if let ([_], Action::Window { output, transfer }) = (tasks, &first.action)
+        if let Some(bytes) = file.mapped(range.clone()) {
+            return self.finish_all(range.start, bytes, &file.stamp, tasks);
+        }
+        if let ([_], Action::Window { output, transfer }, Some(word)) =
+            (tasks, &first.action, leaf.finish.as_swap())
             && transfer.is_contiguous()
-            && leaf.finish.is_copy()
         {
             self.done += transfer.count();
-            let read = |out: &mut [u8]| file.read_at(range.start, out);
+            let read =
+                |out: &mut [u8]| file.read_at(range.start, out).map(|()| codec::swap_in_place(word, out));
             return self.round.reading.outputs[*output]
                 .write_run(transfer, leaf.finish.stored_size, read)
                 .map_err(blame);
-        }
-        if let Some(bytes) = file.mapped(range.clone()) {
-            return self.finish_all(range.start, bytes, &file.stamp, tasks);
         }
         let mut buffer = std::mem::take(&mut self.scratch.get_or_insert_default().fetched);
         let bytes = limits::room(&mut buffer, range.end - range.start).map_err(blame)?;

@@ -80,7 +80,10 @@ impl Points {
 
     /// Points that go to the output in the order given.
     pub(crate) fn in_order(axes: Axes, coords: Vec<u64>, count: u64) -> Self {
-        Self::new(axes, coords, (0..count).collect())
+        let mut out = Vec::with_capacity(count as usize);
+        crate::limits::prefer_huge_pages(out.spare_capacity_mut());
+        out.extend(0..count);
+        Self::new(axes, coords, out)
     }
 
     /// The array's axes that each point has an index for.

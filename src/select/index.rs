@@ -123,7 +123,10 @@ impl Index {
                     Index,
                     "a mask of shape {shape:?} does not fit axes of shape {masked:?}"
                 );
-                let count = values.chunks(64).map(|flags| u64::from(as_bits(flags).count_ones())).sum();
+                let count = values
+                    .chunks(128)
+                    .map(|flags| u64::from(flags.iter().map(|&flag| u8::from(flag)).sum::<u8>()))
+                    .sum();
                 (vec![count], true_coords(shape, values, count)?)
             }
             _ => unreachable!("only arrays and masks have columns"),
@@ -134,23 +137,39 @@ impl Index {
 
 fn true_coords(shape: &[u64], flags: &[bool], count: u64) -> Result<Vec<u64>> {
     let mut coords = limits::zeroed(count * shape.len() as u64)?;
-    let Some((&width, outer)) = shape.split_last().filter(|_| count > 0) else { return Ok(coords) };
-    let mut points = coords.chunks_exact_mut(shape.len());
-    for (row, flags) in flags.chunks(width as usize).enumerate() {
-        let row = crate::grid::coords_at(row as u64, outer);
+    // A rank that the compiler knows unrolls the copy of each point.
+    match shape.len() {
+        _ if coords.is_empty() => {}
+        1 => write_true_coords(&shape[..1], flags, &mut coords),
+        2 => write_true_coords(&shape[..2], flags, &mut coords),
+        3 => write_true_coords(&shape[..3], flags, &mut coords),
+        _ => write_true_coords(shape, flags, &mut coords),
+    }
+    Ok(coords)
+}
+
+#[inline(always)]
+fn write_true_coords(shape: &[u64], flags: &[bool], coords: &mut [u64]) {
+    let (last, mut points) = (shape.len() - 1, coords.chunks_exact_mut(shape.len()));
+    let mut row = Coords::from_elem(0, last);
+    let row = &mut row[..last];
+    for flags in flags.chunks(shape[last] as usize) {
         for (word, flags) in flags.chunks(64).enumerate() {
             let mut bits = as_bits(flags);
             while bits != 0 {
                 let point = points.next().expect("the flags were counted");
-                let column = word as u64 * 64 + u64::from(bits.trailing_zeros());
-                for (axis, index) in point.iter_mut().enumerate() {
-                    *index = row.get(axis).copied().unwrap_or(column);
-                }
+                point[..last].copy_from_slice(row);
+                point[last] = word as u64 * 64 + u64::from(bits.trailing_zeros());
                 bits &= bits - 1;
             }
         }
+        for (index, &len) in row.iter_mut().zip(shape).rev() {
+            *index = if *index + 1 < len { *index + 1 } else { 0 };
+            if *index > 0 {
+                break;
+            }
+        }
     }
-    Ok(coords)
 }
 
 /// A bit for each of up to 64 flags. One multiplication moves the low bits of eight bytes into the top byte.

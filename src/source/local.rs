@@ -103,13 +103,16 @@ impl Source {
         self.path().ok_or_else(|| error!(Source, "the source is not a local file"))
     }
 
-    fn open_afresh(&self) -> Result<Option<OpenFile>> {
-        let path = self.local_path()?;
+    /// `None` if it does not exist.
+    fn open_file(&self, path: &Path) -> Result<Option<File>> {
+        #[cfg(target_os = "linux")]
+        if let Some(file) = self.access.admits_as_spelled(path).then(|| open_without_links(path)).flatten() {
+            return Ok(Some(file));
+        }
         // Opening a device can act on it, so look first.
-        let real = match self.access.admit_path(&path)?.and_then(|real| Ok((rustix::fs::stat(&real)?, real)))
-        {
+        let real = match self.access.admit_path(path)?.and_then(|real| Ok((rustix::fs::stat(&real)?, real))) {
             Ok((stat, real)) => check_regular(&stat).map(|()| real)?,
-            Err(cause) if is_absent(&cause) && !is_broken_link(&path) => return Ok(None),
+            Err(cause) if is_absent(&cause) && !is_broken_link(path) => return Ok(None),
             Err(cause) => return Err(unreadable(cause)),
         };
         // The flags keep a pipe, or an unjudged link, that appears just now from being waited on or followed.
@@ -122,7 +125,12 @@ impl Source {
             }
             _ => Err(cause),
         });
-        let file = file.map_err(unreadable)?;
+        file.map(Some).map_err(unreadable)
+    }
+
+    fn open_afresh(&self) -> Result<Option<OpenFile>> {
+        let path = self.local_path()?;
+        let Some(file) = self.open_file(&path)? else { return Ok(None) };
         let stat = look_at(&file)?;
         check_regular(&stat)?;
         self.check_unchanged(self.stamp(), &stamp(&stat))?;
@@ -145,6 +153,15 @@ impl Source {
         });
         entries.collect()
     }
+}
+
+/// A regular file on whose path there is no link. It saves the system call for each folder that resolving takes.
+#[cfg(target_os = "linux")]
+fn open_without_links(path: &Path) -> Option<File> {
+    use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2, stat};
+    check_regular(&stat(path).ok()?).ok()?;
+    let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;
+    openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS).ok().map(File::from)
 }
 
 fn check_regular(stat: &Stat) -> Result<()> {

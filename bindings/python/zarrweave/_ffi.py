@@ -110,12 +110,9 @@ def split_strings(strings: Handle, as_text: bool = True) -> list[Any]:
 
 def string_array(strings: Handle, dtype: np.dtype[Any]) -> NDArray[Any]:
     """The items of a `zw_strings`, as StringDType or as objects."""
-    ends = copy_array(strings.offsets, strings.count + 1, np.int64)
-    width, total = int(np.diff(ends).max(initial=1)), int(ends[-1])
-    # Fixed-width bytes convert with no Python object per item, but lose zero bytes and waste room on long
-    # outliers.
-    zeros = total - np.count_nonzero(np.frombuffer(ffi.buffer(strings.data, total), np.uint8))
-    if dtype.kind != "T" or zeros != strings.count or width * strings.count > 4 * total:
+    # Fixed-width bytes convert with no Python object per item, but waste room on long outliers.
+    width = strings.width
+    if dtype.kind != "T" or not 0 < width * strings.count <= 4 * strings.offsets[strings.count]:
         return np.array(split_strings(strings, as_text=dtype.kind == "T"), dtype)
     padded = np.empty(strings.count, f"S{width}")
     call(lib.zw_strings_pad, strings, width, ffi.from_buffer(padded), padded.nbytes)

@@ -1,6 +1,5 @@
 """What arrays and groups have in common: attributes, saving, checking, and travelling between processes."""
 
-import hashlib
 import os
 from dataclasses import dataclass
 from functools import cached_property
@@ -131,7 +130,7 @@ class Node:
         described = {name: value for name, value in self._description.items() if name != "location"}
         if described.get("layout") == "concat" and not described.get("consolidated"):
             described["parts"] = [part._fingerprint for part in cast("Array", self).parts]
-        return hashlib.sha256(to_json(described)).hexdigest()[:16]
+        return _digest(to_json(described))[:16]
 
     @cached_property
     def _token(self) -> str:
@@ -141,7 +140,13 @@ class Node:
             content = repr((options, self._address.path, self._fingerprint)).encode()
         else:
             content = get_bytes(lib.zw_node_to_bytes, self._handle, False)
-        return hashlib.sha256(content).hexdigest()[:32]
+        return _digest(content)[:32]
 
     def __dask_tokenize__(self) -> tuple[str, str]:
         return "zarrweave", self._token
+
+
+def _digest(content: bytes) -> str:
+    import hashlib  # It loads OpenSSL, which a plain read does not need.
+
+    return hashlib.sha256(content).hexdigest()

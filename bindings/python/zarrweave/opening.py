@@ -11,7 +11,7 @@ from typing import Any, Literal, Unpack
 import numpy as np
 
 from . import options as _options
-from ._ffi import ffi, lib, own, text
+from ._ffi import NULL, ffi, lib, own, text
 from .array import Array
 from .errors import FormatError, StaleSourceError
 from .group import Group, wrap
@@ -84,7 +84,8 @@ def _references_json(references: Mapping[str, Any]) -> bytes:
 
 
 def _open(location: str, options: bytes, writable: bool) -> Array | Group:
-    return wrap(own("node", lib.zw_open, text(location), options), Address(options, ""), writable)
+    given = NULL if options is _options.NONE else options
+    return wrap(own("node", lib.zw_open, text(location), given), Address(options, ""), writable)
 
 
 @lru_cache(maxsize=16)

@@ -21,6 +21,7 @@ class Options(TypedDict, total=False):
     retries: int
 
 
+NONE = b'{"allow": {}, "remap": {}}'
 _DEFAULTS = {"allow": (), "verify": True, "mmap": False}
 
 
@@ -35,12 +36,11 @@ def encode(options: Options) -> bytes:
     if unknown := options.keys() - Options.__annotations__.keys():
         raise TypeError(f"unexpected option {min(unknown)!r}")
     encoded: dict[str, Any] = {
-        name: value for name, value in options.items() if value is not _DEFAULTS.get(name)
+        name: value for name, value in options.items() if value is not None and value is not _DEFAULTS.get(name)
     }
     from_environment = os.environ.get("ZARRWEAVE_ALLOW", "")
     if not encoded and not from_environment:
-        return b'{"allow": {}, "remap": {}}'
-    encoded = {name: value for name, value in encoded.items() if value is not None}
+        return NONE
     allow = encoded.get("allow", ())
     if not isinstance(allow, Mapping):
         allow = dict.fromkeys([allow] if isinstance(allow, str | os.PathLike) else allow)

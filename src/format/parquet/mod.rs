@@ -1,5 +1,6 @@
 //! Kerchunk Parquet: `.zmetadata`, and for each array, partitions of `record_size` rows in C order.
 
+mod column;
 mod pages;
 mod read;
 mod write;

@@ -5,20 +5,17 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use bytes::Bytes;
-use parquet::column::reader::{ColumnReader, ColumnReaderImpl, get_column_reader};
-use parquet::data_type::{ByteArray, DataType};
-use parquet::errors::ParquetError;
 use parquet::file::metadata::{ParquetMetaDataReader, RowGroupMetaData};
 
-use super::pages::ColumnPages;
+use super::column::{Column, NULL, invalid};
 use super::partition_name;
 use crate::array::{Chunks, Label, Node};
-use crate::error::{Error, Result, bail, ensure, error};
+use crate::error::{Result, bail, ensure, error};
 use crate::format::catalog::Catalog;
 use crate::json::Json;
 use crate::limits;
-use crate::manifest::{Manifest, Page, PageBuilder, PageLoader, Reference, cell_count};
-use crate::process::Memo;
+use crate::manifest::{Entry, Manifest, Page, PageBuilder, PageLoader, cell_count, checked_range};
+use crate::process::{Memo, lock};
 use crate::source::{self, Access, Source, Stamp};
 
 /// Rows decoded at a time, few enough to stay in cache.
@@ -93,18 +90,6 @@ impl PageLoader for Partitions {
     }
 }
 
-fn invalid(cause: ParquetError) -> Error {
-    match &cause {
-        ParquetError::External(ours)
-            if let Some(error) = ours.downcast_ref::<Error>()
-                && error.kind() == crate::ErrorKind::Limit =>
-        {
-            error.clone()
-        }
-        _ => error!(Format, "{cause}"),
-    }
-}
-
 /// The parquet crate recurses into a schema of any depth, and would overflow the stack.
 fn check_schema_is_small(file: &[u8]) -> Result<()> {
     let footer = file.split_last_chunk::<8>().and_then(|(rest, end)| {
@@ -123,155 +108,64 @@ impl PartitionFolder {
         ensure!(cells <= most, Limit, "{cells} rows in a partition are more than the limit of {most}");
         check_schema_is_small(&file)?;
         let metadata = ParquetMetaDataReader::new().parse_and_finish(&file).map_err(invalid)?;
-        let (mut cell, mut last) = (0u64, None::<(ByteArray, usize)>);
-        let mut numbers = foldhash::HashMap::<Vec<u8>, usize>::default();
+        let mut cell = 0;
         for group in metadata.row_groups() {
-            let column = |name| Column::find(&file, group, name);
-            let [mut paths, mut raws] = [column("path")?, column("raw")?];
-            let [mut offsets, mut sizes] = [column("offset")?, column("size")?];
-            ensure!(
-                paths.reader.is_some() || raws.reader.is_some(),
-                Format,
-                "there is neither a \"path\" nor a \"raw\" column"
-            );
-            let end = cells.min(cell.saturating_add(group.num_rows().max(0) as u64));
-            while cell < end {
-                let rows = BATCH.min((end - cell) as usize);
-                page.reserve(rows as u64)?;
-                if cell > 0 {
-                    limits::check_room(0)?;
-                }
-                let texts = paths.binary(rows)?.zip(raws.binary(rows)?);
-                for ((path, raw), (offset, size)) in
-                    texts.zip(offsets.integers(rows)?.zip(sizes.integers(rows)?))
-                {
-                    match (raw, path, offset, size) {
-                        // Shared, since any number of rows can name one large value of a dictionary.
-                        (Some(raw), ..) => {
-                            page.push(cell, Reference::Inline(Bytes::from_owner(raw.clone())))?
-                        }
-                        (None, None, ..) => page.push(cell, Reference::Missing)?,
-                        (None, Some(path), Some(&offset @ 0..), Some(&size @ 0..)) => {
-                            let number = match &last {
-                                Some((known, number))
-                                    if std::ptr::eq(known.data(), path.data()) || known == path =>
-                                {
-                                    *number
-                                }
-                                _ => {
-                                    last.insert((
-                                        path.clone(),
-                                        self.number_of(path.data(), &mut numbers, page)?,
-                                    ))
-                                    .1
-                                }
-                            };
-                            let range = ((offset, size) != (0, 0))
-                                .then(|| crate::manifest::checked_range(offset as u64, size as u64));
-                            let entry = page.targets.virtual_entry(number, range.transpose()?);
-                            page.push_entry(cell, entry)?;
-                        }
-                        _ => bail!(Format, "row {cell} has a negative or absent offset or size"),
-                    }
-                    cell += 1;
-                }
-            }
+            let end = cells.min(cell + group.num_rows().max(0) as u64);
+            self.decode_group(&file, group, cell..end, page)?;
+            cell = end;
         }
         ensure!(cell == cells, Format, "the partition has {cell} rows, but {cells} chunks belong in it");
         Ok(())
     }
 
-    fn number_of(
+    fn decode_group(
         &self,
-        path: &[u8],
-        numbers: &mut foldhash::HashMap<Vec<u8>, usize>,
+        file: &Bytes,
+        group: &RowGroupMetaData,
+        cells: Range<u64>,
         page: &mut PageBuilder,
-    ) -> Result<usize> {
-        if let Some(&number) = numbers.get(path) {
-            return Ok(number);
-        }
-        let location = str::from_utf8(path)
-            .ok()
-            .filter(|text| !text.is_empty())
-            .ok_or_else(|| error!(Format, "a path is empty or not UTF-8"))?;
-        page.targets
-            .sources
-            .push(self.sources.get_or_load(path.into(), || Ok(self.access.source(location, None)))?);
-        numbers.insert(path.into(), numbers.len());
-        Ok(numbers.len() - 1)
-    }
-}
-
-/// A column that may be absent, or be all nulls of another type, as writers leave them.
-#[derive(Default)]
-struct Column {
-    name: &'static str,
-    reader: Option<ColumnReader>,
-    is_optional: bool,
-    levels: Vec<i16>,
-    binary: Vec<ByteArray>,
-    integers: Vec<i64>,
-}
-
-impl Column {
-    fn find(file: &Bytes, group: &RowGroupMetaData, name: &'static str) -> Result<Self> {
-        let columns = group.schema_descr().columns();
-        let Some(number) = columns.iter().position(|column| column.path().parts() == [name]) else {
-            return Ok(Self::default());
-        };
-        let pages = ColumnPages::new(file, group.column(number)).map_err(invalid)?;
-        let reader = Some(get_column_reader(columns[number].clone(), pages));
-        Ok(Self { name, reader, is_optional: columns[number].max_def_level() > 0, ..Self::default() })
-    }
-
-    /// Reads `rows` rows; a level of 0 marks each null, for which there is no value.
-    fn advance(&mut self, rows: usize) -> Result<()> {
-        fn read<T: DataType>(
-            reader: &mut ColumnReaderImpl<T>,
-            rows: usize,
-            levels: &mut Vec<i16>,
-            values: &mut Vec<T::T>,
-        ) -> Result<()> {
-            let (found, ..) = reader.read_records(rows, Some(levels), None, values).map_err(invalid)?;
-            ensure!(found == rows, Format, "a column ends early");
-            Ok(())
-        }
-        self.levels.clear();
-        self.binary.clear();
-        self.integers.clear();
-        match &mut self.reader {
-            Some(ColumnReader::ByteArrayColumnReader(reader)) => {
-                read(reader, rows, &mut self.levels, &mut self.binary)?
+    ) -> Result<()> {
+        let column = |name, of_bytes| Column::find(file, group, name, of_bytes);
+        let [mut paths, mut raws] = [column("path", true)?, column("raw", true)?];
+        let [mut offsets, mut sizes] = [column("offset", false)?, column("size", false)?];
+        ensure!(paths.exists() || raws.exists(), Format, "there is neither a \"path\" nor a \"raw\" column");
+        let (locations, chunks, mut last) = (paths.values.clone(), raws.values.clone(), (NULL, 0));
+        for first in cells.clone().step_by(BATCH) {
+            let rows = BATCH.min((cells.end - first) as usize);
+            page.reserve(rows as u64)?;
+            if first > 0 {
+                limits::check_room(0)?;
             }
-            Some(ColumnReader::Int64ColumnReader(reader)) => {
-                read(reader, rows, &mut self.levels, &mut self.integers)?
+            let (paths, raws) = (paths.read(rows)?, raws.read(rows)?);
+            let (ranges, locations, chunks) =
+                (offsets.read(rows)?.iter().zip(sizes.read(rows)?), lock(&locations), lock(&chunks));
+            for (cell, ((&path, &raw), (&offset, &size))) in (first..).zip(paths.iter().zip(raws).zip(ranges))
+            {
+                let entry = match (raw, path, offset, size) {
+                    (0.., ..) => page.targets.inline_entry(chunks[raw as usize].clone())?,
+                    (_, NULL, ..) => Entry::MISSING,
+                    (_, _, 0.., 0..) => {
+                        if path != last.0 {
+                            last = (path, page.number_of(&self.source_at(&locations[path as usize])?));
+                        }
+                        let range =
+                            ((offset, size) != (0, 0)).then(|| checked_range(offset as u64, size as u64));
+                        page.targets.virtual_entry(last.1, range.transpose()?)
+                    }
+                    _ => bail!(Format, "row {cell} has a negative or absent offset or size"),
+                };
+                page.push_entry(cell, entry)?;
             }
-            Some(ColumnReader::Int32ColumnReader(reader)) => {
-                let mut narrow = Vec::new();
-                read(reader, rows, &mut self.levels, &mut narrow)?;
-                self.integers.extend(narrow.into_iter().map(i64::from));
-            }
-            Some(_) => bail!(Format, "the column {:?} has an unexpected type", self.name),
-            None => {}
         }
-        self.levels.resize(rows, i16::from(self.reader.is_some() && !self.is_optional));
         Ok(())
     }
 
-    fn rows<'a, T>(&'a self, values: &'a [T]) -> Result<impl Iterator<Item = Option<&'a T>>> {
-        let present = self.levels.iter().filter(|&&level| level > 0).count();
-        ensure!(present == values.len(), Format, "the column {:?} has an unexpected type", self.name);
-        let mut values = values.iter();
-        Ok(self.levels.iter().map(move |&level| if level > 0 { values.next() } else { None }))
-    }
-
-    fn binary(&mut self, rows: usize) -> Result<impl Iterator<Item = Option<&ByteArray>>> {
-        self.advance(rows)?;
-        self.rows(&self.binary)
-    }
-
-    fn integers(&mut self, rows: usize) -> Result<impl Iterator<Item = Option<&i64>>> {
-        self.advance(rows)?;
-        self.rows(&self.integers)
+    fn source_at(&self, path: &[u8]) -> Result<Arc<Source>> {
+        let load = || {
+            let location = str::from_utf8(path).ok().filter(|text| !text.is_empty());
+            let location = location.ok_or_else(|| error!(Format, "a path is empty or not UTF-8"))?;
+            Ok(self.access.source(location, None))
+        };
+        self.sources.get(path).map_or_else(|| self.sources.get_or_load(path.into(), load), Ok)
     }
 }
