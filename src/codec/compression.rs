@@ -31,7 +31,6 @@ const LZMA_MEMORY: u64 = 512 << 20;
 pub(super) struct Contexts {
     deflate: Option<libdeflater::Decompressor>,
     zstd: Option<zstd::zstd_safe::DCtx<'static>>,
-    lzw: Option<weezl::decode::Decoder>,
 }
 
 impl Contexts {
@@ -71,7 +70,7 @@ impl Contexts {
                     liblzma::stream::Stream::new_auto_decoder(LZMA_MEMORY, liblzma::stream::CONCATENATED);
                 drain(liblzma::bufread::XzDecoder::new_stream(data, stream.map_err(invalid)?), out)
             }
-            Compression::Lzw => self.lzw(data, out),
+            Compression::Lzw => super::lzw::decode(data, out),
             Compression::PackBits => packbits(data, out),
         }
     }
@@ -95,26 +94,6 @@ impl Contexts {
             Ok(len) => Ok(len),
             Err(DecompressionError::InsufficientSpace) => Err(Fault::TooLong),
             Err(DecompressionError::BadData) => Err(invalid("the data is corrupt")),
-        }
-    }
-
-    /// TIFF's LZW, whose writers often leave out the end code.
-    fn lzw(&mut self, mut data: &[u8], out: &mut [u8]) -> Result<usize, Fault> {
-        let decoder = self
-            .lzw
-            .get_or_insert_with(|| weezl::decode::Decoder::with_tiff_size_switch(weezl::BitOrder::Msb, 8));
-        decoder.reset();
-        let mut len = 0;
-        loop {
-            let (full, mut overflow) = (len == out.len(), [0]);
-            let step = decoder.decode_bytes(data, if full { &mut overflow[..] } else { &mut out[len..] });
-            (data, len) = (&data[step.consumed_in..], len + step.consumed_out);
-            match step.status {
-                _ if len > out.len() => return Err(Fault::TooLong),
-                Ok(weezl::LzwStatus::Ok) => {}
-                Err(cause) if !full => return Err(invalid(cause)),
-                _ => return Ok(len),
-            }
         }
     }
 }

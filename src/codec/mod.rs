@@ -4,6 +4,7 @@ mod checksum;
 mod compression;
 mod element;
 mod filter;
+mod lzw;
 mod shuffle;
 mod strings;
 

@@ -77,15 +77,14 @@ fn open_remote(source: &Arc<Source>) -> Result<Option<Node>> {
     let name = shown.split('?').next().and_then(|path| path.rsplit('/').next()).unwrap_or_default();
     if name.is_empty() || [".zarr", ".parq", ".parquet"].iter().any(|ending| name.ends_with(ending)) {
         // For a folder, a server may refuse or answer with a page.
-        let is_no_file = |error: &crate::Error| error.is_forbidden || error.kind() != ErrorKind::Source;
-        let as_file =
-            || open_file(source).or_else(|error| if is_no_file(&error) { Ok(None) } else { Err(error) });
+        let as_file = || match open_file(source) {
+            Err(error) if error.kind() != ErrorKind::Source => Ok(None),
+            opened => nothing_if_forbidden(opened),
+        };
         return zarr::open(source)?.map_or_else(as_file, |node| Ok(Some(node)));
     }
     match open_file(source) {
-        Ok(None) => {
-            zarr::open(source).or_else(|error| if error.is_forbidden { Ok(None) } else { Err(error) })
-        }
+        Ok(None) => nothing_if_forbidden(zarr::open(source)),
         Err(error) if !name.contains('.') => zarr::open(source).ok().flatten().map(Some).ok_or(error),
         opened => opened,
     }
@@ -134,6 +133,11 @@ fn root_label(source: &Source, stamp: &Stamp, covers_members: bool) -> Label {
         origin: Origin { file: Some(source.to_string()), identity, threads: source.access().options.threads }
             .into(),
     }
+}
+
+/// For a guess at where something may be: a refusal there says no more than an absence.
+fn nothing_if_forbidden<T: Default>(guess: Result<T>) -> Result<T> {
+    guess.or_else(|error| if error.is_forbidden { Ok(T::default()) } else { Err(error) })
 }
 
 /// Bad metadata is a `Format` error even when a step that serves other callers too calls it something else.

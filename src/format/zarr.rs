@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::catalog::{Catalog, is_array};
-use super::{ArrayDocument, declared, root_label};
+use super::{ArrayDocument, declared, nothing_if_forbidden, root_label};
 use crate::array::{Group, Label, Members, Node};
 use crate::error::{Result, ensure};
 use crate::json::Json;
@@ -101,8 +101,7 @@ impl Subfolders {
             return Ok(None);
         }
         let members = Subfolders { folder, is_v3: self.is_v3, label: label.clone(), depth: self.depth + 1 };
-        let names =
-            members.names().or_else(|error| if error.is_forbidden { Ok(vec![]) } else { Err(error) })?;
+        let names = nothing_if_forbidden(members.names())?;
         Ok((!names.is_empty()).then(|| Group::lazy(members, Attrs::default(), label).into()))
     }
 

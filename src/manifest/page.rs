@@ -61,12 +61,10 @@ impl Targets {
         Ok(Entry { offset: self.inline.len() as u64 - 1, length: INLINE, source: 0 })
     }
 
-    /// As [`Self::reference`], for an entry that is used no more, so that inline bytes need no copy.
-    pub(crate) fn take(&mut self, entry: Entry) -> Reference {
-        match entry.length {
-            INLINE => Reference::Inline(std::mem::take(&mut self.inline[entry.offset as usize])),
-            _ => self.reference(entry),
-        }
+    /// Takes back the bytes of `entry`, if it is the inline one that was made last.
+    pub(crate) fn take_last_inline(&mut self, entry: Entry) -> Option<Bytes> {
+        let is_last = entry.length == INLINE && entry.offset + 1 == self.inline.len() as u64;
+        self.inline.pop_if(|_| is_last)
     }
 
     #[inline]

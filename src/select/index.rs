@@ -1,5 +1,6 @@
 //! Index expressions with NumPy's meaning.
 
+use std::borrow::Cow;
 use std::ops::{Range, RangeFrom, RangeFull, RangeTo};
 
 use super::factor::Axes;
@@ -80,10 +81,10 @@ index_from! {
 }
 
 /// The indices that one item gives for its axes, before broadcasting.
-struct Column {
+struct Column<'a> {
     axes: Axes,
     shape: Vec<u64>,
-    coords: Vec<u64>,
+    coords: Cow<'a, [u64]>,
 }
 
 impl Index {
@@ -96,7 +97,7 @@ impl Index {
     }
 
     /// The column of an array or mask that starts at `axis`.
-    fn column(&self, array_shape: &[u64], axis: usize) -> Result<Column> {
+    fn column(&self, array_shape: &[u64], axis: usize) -> Result<Column<'_>> {
         let axes: Axes = (axis..axis + self.axes_used()).collect();
         let check_len = |shape: &[u64], len: usize| {
             ensure!(
@@ -109,6 +110,10 @@ impl Index {
         let (shape, coords) = match self {
             Index::Array { shape, values } => {
                 check_len(shape, values.len())?;
+                let as_given: &[u64] = bytemuck::cast_slice(values);
+                if as_given.iter().fold(true, |inside, &index| inside & (index < array_shape[axis])) {
+                    return Ok(Column { axes, shape: shape.clone(), coords: as_given.into() });
+                }
                 let mut coords = limits::with_capacity(values.len() as u64)?;
                 for &position in values {
                     coords.push(resolve(position, axis, array_shape)?);
@@ -131,7 +136,7 @@ impl Index {
             }
             _ => unreachable!("only arrays and masks have columns"),
         };
-        Ok(Column { axes, shape, coords })
+        Ok(Column { axes, shape, coords: coords.into() })
     }
 }
 
@@ -238,7 +243,7 @@ fn broadcast(mut columns: Vec<Column>) -> Result<(Factors, Vec<u64>)> {
         let block: Vec<_> =
             (0..rank).map(|axis| if (start..end).contains(&axis) { shape[axis] } else { 1 }).collect();
         let coords = match own.as_mut_slice() {
-            [only] => std::mem::take(&mut only.coords),
+            [only] => std::mem::take(&mut only.coords).into(),
             _ => interleave(&own, &block, count, axes.len())?,
         };
         factors.push(Factor::points(Points::in_order(axes, coords, count), end - start));
@@ -254,7 +259,7 @@ fn interleave(columns: &[Column], shape: &[u64], count: u64, width: usize) -> Re
         if column.shape == shape && column.axes.len() == 1 {
             coords
                 .chunks_exact_mut(width)
-                .zip(&column.coords)
+                .zip(&*column.coords)
                 .for_each(|(point, &index)| point[first] = index);
             first += 1;
             continue;

@@ -8,6 +8,8 @@ import numpy as np
 import pytest
 import zarr
 from building import assert_same, noise, references, stored
+from hypothesis import given
+from hypothesis import strategies as st
 from numcodecs.compat import ensure_bytes
 
 import zarrweave as zw
@@ -194,3 +196,32 @@ def test_shuffle_has_each_formats_own_default_size():
         3,
         4,
     ]
+
+
+@given(
+    st.integers(1, 60_000), st.sampled_from([1, 2, 5, 256]), st.sampled_from([1, 3, 40]), st.integers(0, 9)
+)
+def test_lzw_of_any_length_and_entropy(length, symbols, run, seed):
+    values = np.random.default_rng(seed).integers(0, symbols, length, "u1").repeat(run)[:length]
+    assert_same(stored(values, codecs=[image("lzw")])[...], values)
+
+
+def lzw_codes(*codes):
+    """Packs the codes that follow a clear code, and never clears again."""
+    bits = "".join(f"{code:0{min((257 + n).bit_length(), 12)}b}" for n, code in enumerate([256, *codes]))
+    return Named("imagecodecs_lzw", lambda data: np.packbits(list(map(int, bits))))
+
+
+def test_lzw_goes_on_with_a_full_table_and_needs_no_end_code():
+    singles = [n % 251 for n in range(5000)]
+    values = np.array([*singles, *singles[3837:3839], *singles[:2]], "u1")
+    assert_same(stored(values, codecs=[lzw_codes(*singles, 4095, 258)])[...], values)
+
+
+@pytest.mark.parametrize(
+    ("codes", "message"),
+    [((7, 259), "not in the table"), ((7, 258, 259), "more than"), ((7, 257, 7), "holds 1 ")],
+)
+def test_damaged_lzw_is_refused(codes, message):
+    with pytest.raises(zw.ChunkError, match=message):
+        stored(np.zeros(3, "u1"), codecs=[lzw_codes(*codes)])[...]

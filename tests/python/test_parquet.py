@@ -152,3 +152,25 @@ def test_what_only_parquet_cannot_hold_is_refused():
         zw.Group({"a": empty}).save("refs.parq")
     with pytest.raises(zw.FormatError, match=r"outside a group.*\.zw"):
         stored(np.arange(2)).save("refs.parq")
+
+
+@pytest.mark.parametrize("version", ["1.0", "2.0"])
+@pytest.mark.parametrize("compression", ["none", "snappy", "zstd"])
+@pytest.mark.parametrize("dictionary", [{"use_dictionary": False}, {}, {"dictionary_pagesize_limit": 64}])
+def test_every_layout_of_pages_and_row_groups(version, compression, dictionary):
+    rng, cells = np.random.default_rng(1), 9000
+    values, kinds = rng.integers(0, 200, cells).tolist(), rng.choice(list("vvim"), cells).repeat(3)[:cells]
+    for n in range(30):
+        Path(f"{n}.bin").write_bytes(bytes(n) + bytes(range(200)))
+    files = rng.integers(0, 30, cells).tolist()
+    columns = {
+        "path": [f"{n}.bin" if kind == "v" else None for n, kind in zip(files, kinds, strict=True)],
+        "offset": pa.array(np.add(files, values), mask=kinds == "m"),
+        "size": [1] * cells,
+        "raw": [bytes([value]) if kind == "i" else None for value, kind in zip(values, kinds, strict=True)],
+    }
+    layout = {"row_group_size": 5000, "data_page_size": 500, "write_batch_size": 100} | dictionary
+    array = write_by_hand(
+        columns, cells=cells, record_size=cells, data_page_version=version, compression=compression, **layout
+    )
+    np.testing.assert_array_equal(array[...], np.where(kinds == "m", 255, values))

@@ -1,3 +1,4 @@
+import itertools
 import json
 import os
 import pickle
@@ -349,3 +350,23 @@ def test_points_on_both_sides_of_a_slice_fetch_the_chunk_about_once(shape):
 def test_any_byte_but_zero_reads_as_one_in_a_boolean():
     array = zw.open({".zarray": {"shape": [3], "chunks": [3], "dtype": "|b1"}, "0": bytes([0, 1, 255])})
     assert array[...].view("u1").tolist() == [0, 1, 1]
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_points_that_several_threads_sort_keep_their_places(threads):
+    values, rng = noise((40, 3, 500), ">i4"), np.random.default_rng(2)
+    array = zw.open(references(values, (9, 2, 130), [numcodecs.Zlib()], missing=[(1, 0, 2)]), threads=threads)
+    values[9:18, :2, 260:390] = 0
+    rows, columns = rng.integers(-40, 40, 100_003), rng.integers(0, 500, 100_003)
+    assert_same(array[rows, ::-1, columns], values[rows, ::-1, columns])
+    assert_same(array[7, :, columns], values[7, :, columns])
+
+
+@pytest.mark.parametrize("dtype", ["<i2", ">f8", ">c8", ">U2"])
+def test_every_box_within_and_across_uncompressed_chunks(dtype):
+    values = noise((5, 3, 4), dtype)
+    array = stored(values, (3, 2, 4))
+    spans = [[slice(a, b) for b in range(n + 1) for a in range(b)] for n in values.shape]
+    for key in itertools.product(*spans):
+        assert_same(array[key], values[key])
+        assert_same(array.read(key, np.empty(values[key].shape, array.dtype, order="F")), values[key])

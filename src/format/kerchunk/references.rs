@@ -23,6 +23,8 @@ pub(super) struct References {
     /// As written, before templates are applied.
     locations: IndexSet<Box<[u8]>, foldhash::fast::RandomState>,
     last_location: usize,
+    catalog: Catalog,
+    /// Metadata that lies in files, which can be fetched only when the locations are known.
     metadata: Vec<(String, Entry)>,
     /// Each chunk key as the length that it shares with the one before, the length of the rest, and the rest.
     keys: Vec<u8>,
@@ -115,7 +117,10 @@ impl References {
             match key.rsplit('/').next().unwrap_or(key) {
                 ".zmetadata" => return Ok(()),
                 file if METADATA_FILES.contains(&file) => {
-                    return limits::push(&mut self.metadata, (key.into(), entry));
+                    return match self.targets.take_last_inline(entry) {
+                        Some(bytes) => add_document(&mut self.catalog, key, Reference::Inline(bytes)),
+                        None => limits::push(&mut self.metadata, (key.into(), entry)),
+                    };
                 }
                 _ => {}
             }
@@ -144,9 +149,9 @@ impl References {
             ensure!(!text.is_empty(), Format, "a reference has an empty location");
             self.targets.sources.push(access.source(text, None));
         }
-        let mut catalog = Catalog::default();
-        for (key, entry) in std::mem::take(&mut self.metadata) {
-            catalog.insert(&key, document(self.targets.take(entry)).map_err(|error| error.at(&key))?)?;
+        let mut catalog = std::mem::take(&mut self.catalog);
+        for (key, entry) in &self.metadata {
+            add_document(&mut catalog, key, self.targets.reference(*entry))?;
         }
         let arrays = catalog.arrays()?.into_iter();
         let mut arrays =
@@ -207,6 +212,10 @@ impl References {
         }
         Ok(())
     }
+}
+
+fn add_document(catalog: &mut Catalog, key: &str, reference: Reference) -> Result<()> {
+    catalog.insert(key, document(reference).map_err(|error| error.at(key))?)
 }
 
 fn document(reference: Reference) -> Result<Json> {
