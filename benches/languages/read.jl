@@ -21,6 +21,7 @@ function readall(array, keys, threads)
 end
 
 store(file, values) = write(file, values)
+store(file, records::Array{<:Tuple}) = write(file, reinterpret(UInt8, vec(records)))
 store(file, text::String) = write(file, text, 0x00)
 store(file, items::Array{<:Union{String,Array}}) = foreach(item -> store(file, item), items)
 

@@ -70,8 +70,8 @@ def build(folder: Path, prefix: Path | None, rust: Path | None, gdal: Path | Non
     if not prefix:
         run("make", "install", f"PREFIX={(prefix := folder)}", cwd=ROOT)
     if not rust:
-        run("cargo", "build", "--release", "--example", "read_whole", cwd=ROOT)
-        rust = ROOT / os.environ.get("CARGO_TARGET_DIR", "target") / "release/examples/read_whole"
+        run("cargo", "build", "--release", "--example", "driver", cwd=ROOT)
+        rust = ROOT / os.environ.get("CARGO_TARGET_DIR", "target") / "release/examples/driver"
     os.environ["PKG_CONFIG_PATH"] = str(prefix / "lib/pkgconfig")
     os.environ["ZARRWEAVE_LIBRARY"] = str(prefix / "lib/libzarrweave.so")
     os.environ["R_LIBS"] = str(folder)

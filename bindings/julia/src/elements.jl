@@ -7,6 +7,9 @@ const PLAIN_TYPES = (
 )
 const FIXED_BYTES, FIXED_STRING, STRING = 16, 17, 19
 
+"Tuples lie side by side in an array, but the compiler is slow on long ones."
+const LONGEST_TUPLE = 256
+
 struct ElementType
     code::Cint
     size::Csize_t  # 0 for text and bytes of any length
@@ -20,5 +23,6 @@ end
 
 function juliatype(element::ElementType)
     element.code < length(PLAIN_TYPES) && return PLAIN_TYPES[element.code+1]
-    element.code in (FIXED_BYTES, FIXED_STRING, STRING) ? String : Vector{UInt8}
+    element.code in (FIXED_BYTES, FIXED_STRING, STRING) && return String
+    0 < element.size <= LONGEST_TUPLE ? NTuple{Int(element.size),UInt8} : Vector{UInt8}
 end

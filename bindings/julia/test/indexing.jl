@@ -104,7 +104,8 @@ end
     end
     @test same(frombytes("|S3", Vector{UInt8}("a\0\0xyz"))[:], ["a", "xyz"])
     @test same(frombytes("<U2", collect(reinterpret(UInt8, UInt32['é', '🌍', 0, 0])))[:], ["é🌍", ""])
-    @test frombytes([("a", "|u1"), ("b", "|u1")], UInt8[1, 0, 3, 4])[1] == [1, 0]
+    @test frombytes([("a", "|u1"), ("b", "|u1")], UInt8[1, 0, 3, 4])[:] == [(1, 0), (3, 4)]
+    @test frombytes("|V300", UInt8.((1:600) .% 7))[2] == (301:600) .% 7
     variable = UInt8[2, 0, 0, 0, 2, 0, 0, 0, 0xc3, 0xa9, 0, 0, 0, 0]
     @test same(frombytes("|O", variable; filters=[(id="vlen-utf8",)])[[2, 1]], ["", "é"])
     @test same(frombytes("|O", variable; filters=[(id="vlen-bytes",)])[1], [0xc3, 0xa9])

@@ -20,7 +20,7 @@ zw_view(x, ...)
 \value{
   An ordinary vector or array. Integers of up to 16 bits and \code{int32} give integers, except that a result
   that holds \eqn{-2^{31}}{-2^31}, which R would take for \code{NA}, is double. Other real numbers give
-  doubles, text gives strings, and opaque bytes and records give a list of raw vectors.
+  doubles, text gives strings, and records give a raw array whose first dimension holds the bytes of each.
 }
 \examples{
 temp <- zw_open(system.file("extdata", "example.json", package = "zarrweave"))$temp

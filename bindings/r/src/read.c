@@ -88,15 +88,10 @@ static SEXP read_int64(const request *r, const char *how) {
   return as_text ? texts : numbers;
 }
 
-/* Opaque bytes and records become a list of raw vectors. */
 static SEXP read_opaque(const request *r) {
   if (r->item_size && r->count > (size_t)R_XLEN_T_MAX / r->item_size) fail_with("limit", "the selection is too large");
-  char *items = R_alloc(r->count * r->item_size, 1);
-  CHECK(zw_array_read_selection, r->array, r->selection, items, r->count * r->item_size, &interruptible);
-  SEXP result = PROTECT(Rf_allocVector(VECSXP, (R_xlen_t)r->count));
-  for (size_t i = 0; i < r->count; i++) {
-    SET_VECTOR_ELT(result, (R_xlen_t)i, raw_to_r(items + i * r->item_size, r->item_size));
-  }
+  SEXP result = PROTECT(Rf_allocVector(RAWSXP, (R_xlen_t)(r->count * r->item_size)));
+  CHECK(zw_array_read_selection, r->array, r->selection, RAW(result), r->count * r->item_size, &interruptible);
   UNPROTECT(1);
   return result;
 }
@@ -141,7 +136,7 @@ static SEXP read_values(const request *r, bool nan_is_na, const char *int64) {
 
 /* Gives `values` the reverse of `shape`. A result of one dimension stays a plain vector. */
 static void set_dim(SEXP values, const uint64_t *shape, size_t ndim, bool drop) {
-  uint64_t kept[ZW_MAX_DIMS];
+  uint64_t kept[ZW_MAX_DIMS + 1];
   size_t count = 0;
   while (ndim--) {
     if (!drop || shape[ndim] != 1) kept[count++] = shape[ndim];
@@ -155,12 +150,13 @@ static void set_dim(SEXP values, const uint64_t *shape, size_t ndim, bool drop) 
 SEXP array_read(SEXP array, SEXP selection, SEXP drop, SEXP nan_is_na, SEXP int64) {
   request r = {.array = node_of(array), .selection = R_ExternalPtrAddr(selection), .count = 1};
   CHECK(zw_array_dtype, r.array, &r.dtype, &r.item_size);
-  uint64_t shape[ZW_MAX_DIMS];
+  uint64_t shape[ZW_MAX_DIMS + 1];
   size_t ndim;
   CHECK(zw_selection_shape, r.selection, shape, ZW_MAX_DIMS, &ndim);
   for (size_t axis = 0; axis < ndim; axis++) r.count *= shape[axis];
   SEXP result = PROTECT(read_values(&r, Rf_asLogical(nan_is_na), text_of(int64)));
   release_selection(selection);
+  if (TYPEOF(result) == RAWSXP) shape[ndim++] = r.item_size; /* The bytes of each element come first. */
   set_dim(result, shape, ndim, Rf_asLogical(drop));
   UNPROTECT(1);
   return result;
