@@ -2,14 +2,13 @@
 
 import os
 from functools import partial
-from pathlib import Path
 from typing import Any
 
-import imagecodecs
 import numcodecs
 import numpy as np
 import tifffile
-from harness import Calls, Setting, case, pool
+from floors import CORES, decode_folder, decode_tiles, decode_touched
+from harness import Calls, Setting, case
 from readers import field, ours, reading, zarr_folder
 
 import zarrweave as zw
@@ -30,18 +29,6 @@ CODECS = {
     "astype": ([numcodecs.AsType("f8", "f4")], None),
     "bitround + zstd": ([numcodecs.BitRound(8)], numcodecs.Zstd(3)),
 }
-# numcodecs inflates with zlib, and these with libdeflate.
-FASTER_DECODERS = {"zlib": imagecodecs.deflate_decode, "gzip": imagecodecs.gzip_decode}
-POOL = pool(os.cpu_count())
-
-
-def bare_decode(folder: Path, compressor: Any, out_shape: tuple[int, ...]) -> None:
-    """Read and decompress each chunk file straight into one fresh buffer, on every core."""
-    files = [file for file in folder.iterdir() if not file.name.startswith(".")]
-    out = np.empty(out_shape, "f4").reshape(len(files), -1).view("u1")
-    decode = FASTER_DECODERS.get(compressor.codec_id, compressor.decode)
-    shares = np.array_split(range(len(files)), os.cpu_count() or 1)
-    list(POOL.map(lambda share: [decode(files[n].read_bytes(), out=out[n]) for n in share], shares))
 
 
 def codec(name: str, setting: Setting) -> Calls:
@@ -50,8 +37,10 @@ def codec(name: str, setting: Setting) -> Calls:
     readers = zarr_folder(
         setting, values, chunks=(2, 210, 220), zarr_format=2, filters=filters, compressors=compressor
     )
-    floor = partial(bare_decode, setting.folder / "data.zarr/a", compressor, values.shape)
-    return reading(readers) | ({"floor": floor} if compressor and not filters else {})
+    calls = reading(readers)
+    if compressor and not any(isinstance(one, numcodecs.Shuffle) for one in filters):
+        calls["floor"] = decode_folder(setting.folder / "data.zarr/a", compressor, values.nbytes)
+    return calls
 
 
 def tiff(compression: str, predictor: bool, setting: Setting) -> Calls:
@@ -59,9 +48,9 @@ def tiff(compression: str, predictor: bool, setting: Setting) -> Calls:
     values = field(setting.rng, (3000 * setting.scale, 3500), "i2") // 8
     tifffile.imwrite(path, values, compression=compression, predictor=predictor, tile=(256, 256))
     root = zw.scan(path)
-    return reading(ours(root, next(iter(root)))) | {
-        "tifffile": lambda: tifffile.imread(path, maxworkers=os.cpu_count())
-    }
+    peer = {"tifffile": lambda: tifffile.imread(path, maxworkers=CORES)}
+    floor = {"floor": decode_tiles(path)} if compression == "lzw" else {}
+    return reading(ours(root, next(iter(root)))) | peer | floor
 
 
 for name in CODECS:
@@ -73,6 +62,10 @@ case("TIFF PackBits")(partial(tiff, "packbits", False))
 def cube(setting: Setting, dtype: Any = "f4", **options: Any) -> dict[str, Any]:
     values = field(setting.rng, (60 * setting.scale, 400, 520), dtype)
     return zarr_folder(setting, values, **{"chunks": (6, 100, 130)} | options)
+
+
+def with_floor(calls: Calls) -> Calls:
+    return calls | {"floor": decode_touched(calls["zarrweave"])}
 
 
 @case("big-endian")
@@ -102,7 +95,7 @@ def records(setting: Setting) -> Calls:
 
 @case("strided")
 def strided(setting: Setting) -> Calls:
-    return reading(cube(setting), np.s_[::7, 3::2, ::5])
+    return with_floor(reading(cube(setting), np.s_[::7, 3::2, ::5]))
 
 
 @case("strided, uncompressed")
@@ -112,9 +105,8 @@ def strided_uncompressed(setting: Setting) -> Calls:
 
 def pointwise(readers: dict[str, Any], key: Any) -> Calls:
     """xarray takes points in another form, and is left out."""
-    return reading(
-        {name: array for name, array in readers.items() if "xarray" not in name}, key, via="vindex"
-    )
+    readers = {name: array for name, array in readers.items() if "xarray" not in name}
+    return with_floor(reading(readers, key, via="vindex"))
 
 
 @case("mask")
@@ -134,31 +126,31 @@ def points(setting: Setting) -> Calls:
 
 @case("one element")
 def one_element(setting: Setting) -> Calls:
-    readers = zarr_folder(setting, field(setting.rng, (64, 64)), chunks=(16, 16))
-    return reading(readers, *[(20, 50)] * 200 * setting.scale)
+    readers = zarr_folder(setting, field(setting.rng, (256, 256)), chunks=(16, 16))
+    return reading(readers, *map(tuple, setting.rng.integers(0, 256, (200 * setting.scale, 2)).tolist()))
 
 
 @case("one huge compressed chunk")
 def huge_chunk(setting: Setting) -> Calls:
     values, zstd = field(setting.rng, (40 * setting.scale, 700, 900)), numcodecs.Zstd(1)
     readers = zarr_folder(setting, values, chunks=values.shape, zarr_format=2, compressors=zstd)
-    return reading(readers) | {
-        "floor": partial(bare_decode, setting.folder / "data.zarr/a", zstd, values.shape)
-    }
+    return reading(readers) | {"floor": decode_folder(setting.folder / "data.zarr/a", zstd, values.nbytes)}
 
 
 @case("cold page cache")
 def cold(setting: Setting) -> Calls:
     readers = cube(setting)
     os.sync()
-    return reading(readers, cold=[file for file in setting.folder.rglob("*") if file.is_file()])
+    calls = reading(readers, cold=[file for file in setting.folder.rglob("*") if file.is_file()])
+    bare = decode_folder(setting.folder / "data.zarr/a", numcodecs.Zstd(), readers["zarrweave"].nbytes, 16)
+    return calls | {"floor": lambda: calls["zarrweave"].evict() or bare()}
 
 
 @case("16 threads at once")
 def threads(setting: Setting) -> Calls:
     readers = cube(setting, chunks=(1, 50, 65))
     keys = [np.s_[t, 70:160, 100:200] for t in setting.rng.integers(0, 60, 400 * setting.scale).tolist()]
-    return reading(readers, *keys, threads=16)
+    return with_floor(reading(readers, *keys, threads=16))
 
 
 @case("shuffled rows of shards")
@@ -166,4 +158,4 @@ def sharded_rows(setting: Setting) -> Calls:
     values = field(setting.rng, (150_000 * setting.scale, 80))
     readers = zarr_folder(setting, values, chunks=(50, 80), shards=(25_000, 80))
     rows = setting.rng.permutation(len(values))[: 1500 * setting.scale]
-    return reading(readers, (rows, slice(None)), via="oindex")
+    return with_floor(reading(readers, (rows, slice(None)), via="oindex"))
