@@ -87,10 +87,13 @@ def test_times_that_the_first_files_encoding_cannot_hold_survive():
     xr.testing.assert_equal(decoded(root), xr.concat(parts, **keywords))
 
 
-def test_virtual_bounds_keep_their_units_when_their_coordinate_gets_others():
+@pytest.mark.parametrize("attribute", ["bounds", "climatology"])
+def test_virtual_bounds_keep_their_units_when_their_coordinate_gets_others(attribute):
     bounds = zw.Group({"bounds": stored(np.array([[0, 1], [1, 2]]), dims=["time", "ends"])}).to_virtualizarr()
     times = np.array(["2000-01-01T12", "2000-01-02T12"], "M8[ns]")
-    time = xr.Variable("time", times, {"bounds": "bounds"}, {"units": "days since 2000-01-01", "dtype": "i4"})
+    time = xr.Variable(
+        "time", times, {attribute: "bounds"}, {"units": "days since 2000-01-01", "dtype": "i4"}
+    )
     got = decoded(zw.from_virtualizarr(bounds.assign_coords(time=time)))
     np.testing.assert_array_equal(got["time"], times)
     np.testing.assert_array_equal(got["bounds"][:, 1], np.array(["2000-01-02", "2000-01-03"], "M8[ns]"))
@@ -221,3 +224,12 @@ def test_an_unwritten_variable_comes_in_as_fill():
     with h5py.File("a.h5", "w") as file:
         file.create_dataset("v", (4,), "f4", fillvalue=-9)
     assert zw.from_virtualizarr(virtual("a.h5"))["v"][...].tolist() == [-9] * 4
+
+
+@pytest.mark.parametrize("after", [None, zarr.codecs.GzipCodec()], ids=["bare", "compressed"])
+@pytest.mark.parametrize(("dtype", "attrs"), [("f4", {}), ("i2", {"_FillValue": -9})])
+def test_the_missing_chunks_of_a_shard_keep_their_fill(after, dtype, attrs):
+    shards = zarr.codecs.ShardingCodec(chunk_shape=(2,))
+    settings = {"serializer": shards, "compressors": after, "attributes": attrs}
+    zarr.create_array("a.zarr", shape=(4,), chunks=(4,), dtype=dtype, fill_value=7, **settings)[:2] = 1
+    assert their_values(zw.open("a.zarr").to_virtualizarr()["data"]).tolist() == [1, 1, 7, 7]

@@ -14,12 +14,11 @@ from .. import options as _options
 from .._ffi import lib
 from ..array import Array
 from ..errors import FormatError, LimitError
-from ..grid import Grid
 from ..group import Group
 from ..options import Options, PathLike
 from ..references import Table, location_ids
 from .session import BATCH, chunk_key, document_key, get, run
-from .stored import child_path, is_web, new_array
+from .stored import child_path, is_web, manifest_shape, new_array, without_file_scheme
 
 _MOST_COPIED_BYTES = 1 << 30
 
@@ -52,8 +51,7 @@ class _Reader:
             members = {name: await self.node(child_path(path, name)) for name in names}
             return Group(members, document.get("attributes"))
         try:
-            grid = Grid({name: document[name] for name in ("shape", "chunk_grid")})
-            table = await self.table(path, grid.grid_shape)
+            table = await self.table(path, manifest_shape(document))
             return new_array(table.to_manifest(self.settings), document, path, self.options)
         except FormatError as error:
             raise FormatError(f'array "{path}": {error}') from None
@@ -96,8 +94,7 @@ class _Reader:
         if is_web(name):
             return name
         # As in Icechunk, a query or fragment is no part of the key.
-        plain = unquote(name.partition("#")[0].partition("?")[0])
-        return plain[len("file://") :] if plain.startswith("file:///") else plain
+        return without_file_scheme(unquote(name.partition("#")[0].partition("?")[0]))
 
     async def copy(self, path: str, coords: NDArray[Any], lengths: NDArray[Any]) -> list[bytes | None]:
         self.copied_bytes += int(lengths.sum())

@@ -8,6 +8,7 @@ from typing import Any, Self
 from .._ffi import Handle, get_json, lib
 from ..array import Array
 from ..errors import FormatError
+from ..grid import Grid
 from ..group import Group
 from ..manifest import Manifest
 from ..options import Options
@@ -32,6 +33,15 @@ def coordinate_names(group: Group) -> set[str]:
     """Dimension coordinates and their bounds. The peers hold these as values, so a joined one may be read."""
     names = {name for name, node in group.items() if isinstance(node, Array) and node.dims == (name,)}
     return names | {bounds for name in names if isinstance(bounds := group[name].attrs.get("bounds"), str)}
+
+
+def manifest_shape(document: Mapping[str, Any]) -> tuple[int, ...]:
+    """The number of stored chunks, or shards, along each axis of the array with this Zarr v3 metadata."""
+    return Grid({name: document[name] for name in ("shape", "chunk_grid")}).grid_shape
+
+
+def without_file_scheme(url: str) -> str:
+    return url.removeprefix("file://") if url.startswith("file:///") else url
 
 
 def new_array(manifest: Handle, metadata: Mapping[str, Any], path: str, options: Options) -> Array:

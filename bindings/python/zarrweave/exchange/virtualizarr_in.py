@@ -8,12 +8,11 @@ from typing import TYPE_CHECKING, Any, Unpack
 from .. import options as _options
 from ..array import Array
 from ..errors import FormatError
-from ..grid import Grid
 from ..group import Group
 from ..metadata import zarr_document
 from ..options import Options
 from ..references import Table
-from .stored import child_path, new_array
+from .stored import child_path, manifest_shape, new_array, without_file_scheme
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -60,10 +59,11 @@ def _pin_units_of_bounds(
     time: "xr.Variable[Any, Any]", variables: Mapping[Hashable, "xr.Variable[Any, Any]"]
 ) -> None:
     """Undecoded bounds count in the units that their coordinate had, which encoding it may change."""
-    bounds = variables.get(time.attrs.get("bounds", time.encoding.get("bounds")))
-    if bounds is not None and bounds.dtype.kind in "iuf" and "units" in time.encoding:
-        inherited = {name: time.encoding[name] for name in ("units", "calendar") if name in time.encoding}
-        bounds.attrs = inherited | bounds.attrs
+    inherited = {name: time.encoding[name] for name in ("units", "calendar") if name in time.encoding}
+    for attribute in ("bounds", "climatology") if "units" in inherited else ():
+        bounds = variables.get(time.attrs.get(attribute, time.encoding.get(attribute)))
+        if bounds is not None and bounds.dtype.kind in "iuf":
+            bounds.attrs = inherited | bounds.attrs
 
 
 def _plain(attrs: Mapping[Any, Any]) -> dict[str, Any]:
@@ -92,11 +92,8 @@ def _from_virtual(variable: "xr.Variable[Any, Any]", path: str, options: Options
         table = Table.from_arrays(theirs._paths, theirs._offsets, theirs._lengths, theirs._inlined)
         if not table.locations and not table.inline:
             # VirtualiZarr gives the manifest of an unwritten variable the array's shape, and not the grid's.
-            grid = Grid({name: document[name] for name in ("shape", "chunk_grid")})
-            table = Table.from_entries({}, grid.grid_shape)
-        table.locations = [
-            url[len("file://") :] if url.startswith("file:///") else url for url in table.locations
-        ]
+            table = Table.from_entries({}, manifest_shape(document))
+        table.locations = list(map(without_file_scheme, table.locations))
         described = {"attributes": attrs, "dimension_names": list(map(str, variable.dims))}
         return new_array(table.to_manifest(_options.encode(options)), document | described, path, options)
     except FormatError as error:

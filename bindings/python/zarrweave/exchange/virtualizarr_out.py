@@ -84,6 +84,12 @@ def _decoded(dataset: "xr.Dataset") -> "xr.Dataset":
         return xr.decode_cf(dataset, concat_characters=False, decode_coords=False, decode_times=False).load()
 
 
+def _may_have_gaps(stored: Exported) -> bool:
+    """Whether some chunk may read as fill. Only a shard's own index tells which of its chunks are missing."""
+    is_sharded = any(codec["name"] == "sharding_indexed" for codec in stored.metadata.to_dict()["codecs"])
+    return is_sharded or len(stored.table.ids) < math.prod(stored.table.shape)
+
+
 def _virtual(array: Array, dims: tuple[Hashable, ...], path: str) -> "xr.Variable[Any, Any]":
     import xarray as xr
     from virtualizarr.manifests import ChunkManifest, ManifestArray
@@ -110,7 +116,7 @@ def _virtual(array: Array, dims: tuple[Hashable, ...], path: str) -> "xr.Variabl
     }
     changes: dict[str, Any] = {"attributes": {}, "dimension_names": None}
     # VirtualiZarr's Kerchunk writer turns the fill into the marker. With no missing chunk, the fill is free.
-    if len(table.ids) == math.prod(table.shape) and array.dtype.kind in "iuf":
+    if not _may_have_gaps(stored) and array.dtype.kind in "iuf":
         unmarked = np.nan if array.dtype.kind == "f" else array.fill_value
         marker = array.marker if isinstance(array.marker, np.generic) else array.dtype.type(unmarked)
         changes["fill_value"] = stored.metadata.data_type.to_json_scalar(marker, zarr_format=3)
