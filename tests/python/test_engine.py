@@ -4,6 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import h5py
 import numcodecs
 import numpy as np
 import pytest
@@ -68,6 +69,25 @@ def test_decoding_options(root):
         ].dtype
         == object
     )
+
+
+@pytest.mark.parametrize(
+    ("dtype", "attrs"),
+    [
+        ("f8", {"scale_factor": np.float32(0.1), "_FillValue": np.nan}),
+        ("f4", {"add_offset": np.float32(0.1), "_FillValue": np.float32("nan")}),
+        ("f4", {"missing_value": 7.0, "_FillValue": np.float32("nan")}),
+        ("i2", {"scale_factor": np.float32(0.1), "_FillValue": np.int16(7)}),
+        ("c8", {"_FillValue": np.float32(7)}),
+    ],
+    ids=str,
+)
+def test_values_and_types_are_those_of_xarrays_own_decoding(dtype, attrs):
+    values = np.array([7, 0, -99.9]).astype(dtype)
+    with h5py.File("a.h5", "w") as file:
+        file.create_dataset("v", data=values).attrs.update(attrs)
+    expected = xr.decode_cf(xr.Dataset({"v": ("x", values, attrs)}))["v"].values
+    np.testing.assert_array_equal(xr.open_dataset(zw.scan("a.h5"))["v"].values, expected, strict=True)
 
 
 def test_opening_is_lazy_and_indexing_is_native(root, expected, monkeypatch):

@@ -58,10 +58,20 @@ def _dask_form(runs: list[tuple[int, int]]) -> int | tuple[int, ...]:
     return tuple(size for size, count in runs for _ in range(count))
 
 
+def _has_marker(array: Array) -> bool:
+    """Whether it has one that xarray can compare its values with."""
+    if array.dtype.kind == "c":
+        return isinstance(array.marker, np.complexfloating)
+    return array.marker is not None and array.dtype.kind in "iufSUT"
+
+
 def _can_unpack(array: Array, attrs: Mapping[str, Any]) -> bool:
-    """Whether unpacking natively is sure to give xarray's values and type. It takes one pass, not several."""
+    """Whether to unpack natively, in one pass and not several: only if that is sure to agree with xarray."""
     coding = {name: attrs[name] for name in _CODING if name in attrs}
-    markers = {value for name, value in coding.items() if name in _MARKERS and isinstance(value, Real)}
+    # A marker of NaN masks nothing, yet bears on the type that xarray chooses.
+    if not coding or not all(isinstance(value, Real) and value == value for value in coding.values()):
+        return False
+    markers = {value for name, value in coding.items() if name in _MARKERS}
     are_floats = all(
         isinstance(value, float | np.float32) for name, value in coding.items() if name not in _MARKERS
     )
@@ -70,7 +80,6 @@ def _can_unpack(array: Array, attrs: Mapping[str, Any]) -> bool:
     )
     return (
         (array.dtype.kind == "f" or (array.dtype.kind in "iu" and array.dtype.itemsize < 8))
-        and all(isinstance(value, Real) for value in coding.values())
         and are_floats
         and len(markers) <= 1
         and not (is_time or attrs.keys() & {"_Unsigned", "dtype"})
@@ -105,13 +114,12 @@ class GroupStore(AbstractDataStore):
         places = enumerate(zip(array.dims, array.shape, strict=True))
         dims = [dim or f"dim_{axis}_{length}" for axis, (dim, length) in places]
         attrs = {name: value for name, value in array.attrs.items() if name != "_FillValue"}
-        if array.marker is not None and array.dtype.kind in "iufSUT":
+        if _has_marker(array):
             attrs["_FillValue"] = array.marker
         encoding: dict[str, Any] = {
             "preferred_chunks": dict(zip(dims, _preferred_chunks(array), strict=True))
         }
-        changes_values = any(name in attrs and np.all(attrs[name] == attrs[name]) for name in _CODING)
-        if unpack and changes_values and _can_unpack(array, attrs):
+        if unpack and _can_unpack(array, attrs):
             encoding |= {name: attrs.pop(name) for name in _CODING if name in attrs} | {"dtype": array.dtype}
             array = array.unpacked()
         return Variable(dims, indexing.LazilyIndexedArray(LazyValues(array)), attrs, encoding)
