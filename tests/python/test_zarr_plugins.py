@@ -248,3 +248,39 @@ def test_a_relative_store_follows_the_working_directory(monkeypatch):
     assert array[:].tolist() == [1, 1, 1]
     monkeypatch.chdir("other")
     assert array[:].tolist() == [2, 2, 2]
+
+
+RECORD = [("count", "u1"), ("mean", "f4")]
+
+
+@pytest.mark.filterwarnings("ignore::zarr.errors.UnstableSpecificationWarning")
+@pytest.mark.parametrize(
+    ("dtype", "given", "expected"),
+    [
+        ("u8", [2**63 + 1, 1], [2**63 + 1, 1]),
+        ("i8", [2**53 + 1, 2.0], [2**53 + 1, 2]),
+        (str, ["a\0", "b"], ["a\0", "b"]),
+        ("variable_length_bytes", b"a\0", [b"a\0", b"a\0"]),
+        (RECORD, [(1, 0.5), (2, 1e-50)], [(1, 0.5), (2, 0)]),
+        (RECORD, np.array((3, 0.5), "i4,f8"), [(3, 0.5), (3, 0.5)]),
+        (RECORD, np.array((300, 0.5), "i4,f8"), None),
+        (RECORD, (1.5, 0.5), None),
+        ("i8", [0.5, 1], None),
+        ("i8", [2**63, 1], None),
+        ("f4", np.ma.array([1, 2], mask=[False, True]), None),
+        ("M8[ns]", np.datetime64("3000-01-01"), None),
+    ],
+    ids=ascii,
+)
+def test_zarr_is_handed_exactly_what_was_assigned_or_nothing(dtype, given, expected):
+    theirs = zarr.create_array("a.zarr", shape=(2,), dtype=dtype)
+    ours = zw.open("a.zarr", mode="r+")
+    if expected is None:
+        with pytest.raises(ValueError, match="cannot write"):
+            ours[:] = given
+        assert theirs.nchunks_initialized == 0
+    else:
+        ours[:] = given
+        assert theirs[:].tolist() == expected
+        ours[1] = expected[0]
+        assert theirs[:].tolist() == [expected[0]] * 2
