@@ -118,6 +118,52 @@ def test_overviews_and_further_images_are_groups():
     assert (root["overview_1/x"][:2].tolist(), root["epsg"][()]) == ([110, 130], 32633)
 
 
+def write_pages(*pages):
+    """Each is a shape, its tags, and whether it is an overview."""
+    with tifffile.TiffWriter("a.tif") as file:
+        for shape, tags, is_reduced in pages:
+            file.write(np.full(shape, 8, "u2"), metadata=None, extratags=tags, subfiletype=int(is_reduced))
+    return xr.open_groups(zw.scan("a.tif"), engine="zarrweave")
+
+
+@pytest.mark.parametrize("is_placed", [True, False])
+@pytest.mark.parametrize("shapes", [[(13, 5)], [(51, 19), (7, 3), (1, 1)], [(13, 5), (7, 3)]], ids=str)
+def test_overviews_by_any_factor_mean_what_their_image_does(shapes, is_placed):
+    tags = geotags(metadata=[(0, "scale", 0.5)])[0 if is_placed else -1 :]
+    groups = write_pages(((101, 37), tags, False), *((shape, [], True) for shape in shapes))
+    overviews = [groups[f"/overview_{n + 1}"]["data"] for n in range(len(groups) - 1)]
+    assert [(data.shape, data.values[0, 0]) for data in overviews] == [(shape, 4) for shape in shapes]
+
+
+def test_an_overview_belongs_to_the_image_before_it_and_keeps_what_it_states():
+    first, second, own = (geotags(metadata=[(0, "scale", scale)]) for scale in (2, 3, 4))
+    groups = write_pages(
+        ((64, 64), first, False), ((96, 96), second, False), ((32, 32), [], True), ((8, 8), own[-1:], True)
+    )
+    found = {path: group["data"].values[0, 0] for path, group in groups.items()}
+    assert found == {"/": 16, "/image_1": 24, "/image_1/overview_1": 24, "/image_1/overview_2": 32}
+
+
+def test_a_mask_is_no_page_of_a_stack():
+    write_pages(((4, 4), [], False), ((4, 4), [], True))
+    with tifffile.TiffFile("a.tif", mode="r+b") as file:
+        file.pages[1].tags["NewSubfileType"].overwrite(4)
+    with pytest.raises(zw.FormatError, match="page 1 differs"):
+        zw.scan("a.tif")
+
+
+def test_images_in_other_units_are_not_joined():
+    for units in ("K", "degC"):
+        check(np.ones((2, 2), "f4"), f"{units}.tif", extratags=geotags(metadata=[(0, "unittype", units)]))
+    with pytest.raises(zw.ConcatError, match="units"):
+        zw.scan("*.tif", concat="time")
+
+
+def test_a_pixel_scale_of_zero_places_nothing():
+    check(np.ones((2, 2), "u1"), extratags=[(33550, "d", 3, (0, 0, 0)), geotags()[1]])
+    assert zw.scan("a.tif").keys() == ["data"]
+
+
 def test_a_mosaic_joins_the_overviews_too():
     for column in (1, 0):
         with tifffile.TiffWriter(f"{column}.tif") as file:
@@ -225,6 +271,7 @@ def test_one_odd_page_in_a_long_stack_keeps_its_own_type():
         (geotags(left=900), "georeferencing"),
         (geotags(metadata=[(0, "scale", 10)]), "scale"),
         ([(42113, "s", 0, "2")], "no-data"),
+        (geotags(metadata=[(0, "unittype", "K")]), "units"),
     ],
 )
 def test_a_page_is_never_read_with_the_meaning_of_another(tags, reason):

@@ -14,9 +14,11 @@ from tifffile import TiffFile
 
 from ..array import Array
 from .contents import Contents, Stored, Unsupported, Variable
-from .geotiff import Georeference, contradiction
-from .layout import Codec, Layout, codec
+from .gdal import Meaning
+from .geotiff import Georeference
+from .layout import Codec, Layout, codec, inlined
 from .source import SourceFile
+from .tiff_images import Image, contradiction, images
 
 _UNCOMPRESSED, _PACKBITS = 1, 32773
 _CODECS = {
@@ -39,7 +41,15 @@ _DIMENSIONS = {
     "I": "page",
     "Q": "page",
 }
-_TEXT_TAGS = ("DocumentName", "ImageDescription", "Software", "DateTime", "Artist", "Copyright")
+_TEXT_TAGS = (
+    "DocumentName",
+    "ImageDescription",
+    "Software",
+    "DateTime",
+    "Artist",
+    "Copyright",
+    "GDAL_METADATA",
+)
 
 
 @contextmanager
@@ -50,30 +60,26 @@ def read(source: SourceFile) -> Iterator[Contents]:
         if not file.series:
             raise ValueError("it holds no image")
         contents = Contents()
-        for number, levels in enumerate(_images(file)):
-            image, place = f"image_{number}" if number else "", Georeference(levels[0].keyframe)
-            tags = {name: levels[0].keyframe.tags.valueof(name) for name in _TEXT_TAGS}
+        for number, image in enumerate(images(file)):
+            top = f"image_{number}" if number else ""
+            tags = {name: image.page.tags.valueof(name) for name in _TEXT_TAGS}
             texts = {name: value for name, value in tags.items() if isinstance(value, str)}
-            for depth, level in enumerate(levels):
-                group = f"{image}/overview_{depth}".lstrip("/") if depth else image
-                contents.groups[group] = {} if depth else texts | place.group_attrs
-                shape, dims = _axes(level)
-                build = partial(_build, source, level, shape, place.nodata)
-                contents.variables.append(Stored(f"{group}/data".lstrip("/"), dims, place.attrs, build=build))
-                contents.variables += place.variables(source, group, level.keyframe, is_overview=depth > 0)
+            for depth, level in enumerate(image.levels):
+                group = f"{top}/overview_{depth}".lstrip("/") if depth else top
+                contents.groups[group] = {} if depth else texts | image.place.attrs
+                contents.variables += _variables(source, group, image, level)
         yield contents
 
 
-def _images(file: TiffFile) -> Iterator[list[Any]]:
-    """Each image with its overviews. tifffile takes any smaller page for one, even if its tags disagree."""
-    for series in file.series:
-        overviews, others = list[Any](), list[Any]()
-        for level in series.levels[1:]:
-            page = level.keyframe
-            is_overview = page.is_reduced or page.is_subifd or not contradiction(page, series.keyframe)
-            (overviews if is_overview else others).append(level)
-        yield [series, *overviews]
-        yield from ([level] for level in others)
+def _variables(source: SourceFile, group: str, image: Image, level: Any) -> Iterator[Stored]:
+    """Those of the image itself, or of one of its overviews."""
+    meaning, (shape, dims) = Meaning.of(level.keyframe, image.meaning), _axes(level)
+    build = partial(_build, source, level, shape, meaning)
+    yield Stored(f"{group}/data".lstrip("/"), dims, meaning.attrs, build=build)
+    by_band = ((name, ("band",), values) for name, values in meaning.by_band.items())
+    for name, dims, values in (*image.place.companions(level.keyframe), *by_band):
+        build = partial(inlined, values=values, label=source.label)
+        yield Stored(f"{group}/{name}".lstrip("/"), dims, build=build)
 
 
 def _after_page(shape: tuple[int, ...], page: Any) -> int | None:
@@ -94,9 +100,11 @@ def _axes(series: Any) -> tuple[tuple[int, ...], tuple[str, ...]]:
     return shape, tuple(f"{name}_{n}" if n else name for name, n in zip(names, repeats, strict=True))
 
 
-def _build(source: SourceFile, series: Any, shape: tuple[int, ...], nodata: Any, variable: Variable) -> Array:
-    page = series.keyframe
-    _check(series)
+def _build(
+    source: SourceFile, series: Any, shape: tuple[int, ...], meaning: Meaning, variable: Variable
+) -> Array:
+    page, nodata = series.keyframe, meaning.nodata
+    _check(series, meaning)
     dtype = page.dtype.newbyteorder(page.parent.byteorder)
     codecs = _codecs(page, dtype)
     # An offset of 0 stands for a tile that was never written.
@@ -116,7 +124,7 @@ def _build(source: SourceFile, series: Any, shape: tuple[int, ...], nodata: Any,
     return source.referenced(variable, layout, offsets[written], lengths[written], written)
 
 
-def _check(series: Any) -> None:
+def _check(series: Any, meaning: Meaning) -> None:
     page = series.keyframe
     if page.dtype is None or page.bitspersample != 8 * page.dtype.itemsize or page.sampleformat == 5:
         raise Unsupported(f"NumPy lacks its type, of {page.bitspersample} bits in format {page.sampleformat}")
@@ -124,12 +132,16 @@ def _check(series: Any) -> None:
         raise Unsupported("the bits of its bytes are reversed")
     if series.transform:
         raise Unsupported("its values must be transformed after reading")
+    place = Georeference(page)
     for number, frame in enumerate(series):
         if frame is None:
             raise Unsupported(f"its page {number} is absent or in another file")
         # A frame borrows most tags from the first page, unread.
         own = frame.keyframe if frame.is_virtual else frame.aspage()
-        if difference := "layout or type" if own.hash != page.hash else contradiction(own, page):
+        if own is page:
+            continue
+        is_alike = (own.hash, own.is_mask) == (page.hash, page.is_mask)
+        if difference := contradiction(own, place, meaning) if is_alike else "layout or type":
             raise Unsupported(f"its page {number} differs from the first in its {difference}")
 
 
