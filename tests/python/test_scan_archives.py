@@ -172,12 +172,32 @@ def test_choosing_variables(arguments, expected):
             dates("2001-01-01T10", "2001-01-01T12"),
         ),
         (lambda path: np.datetime64(f"200{'ba'.index(path[0])}"), dates("2000", "2001")),
+        ([datetime.timedelta(days=1), np.timedelta64(6, "h")], np.array([6, 24], "m8[h]").astype("m8[s]")),
     ],
 )
 def test_coords_label_and_order_a_new_dimension(given, expected):
     found = dataset(zw.scan(write_maps("a.nc", "b.nc"), concat="run", coords={"run": given}))
     assert_array_equal(found["run"], expected)
+    assert found["run"].dtype.kind == np.asarray(expected).dtype.kind
     assert (found["v"].dims, found["v"].values[:, 0].tolist()) == (("run", "x"), [1, 0])
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        {10, 3},
+        {"a.nc": 1, "b.nc": 2},
+        [2**63 + 1, 1],
+        [2**53 + 1, 0.5],
+        [np.timedelta64(1, "h"), 5],
+        [np.datetime64("2000-01-01T00:00:00.000000001"), np.datetime64("3000-01-01")],
+        np.ma.array([1, 2], mask=[False, True]),
+    ],
+    ids=str,
+)
+def test_coords_that_would_change_or_lose_their_order_are_refused(given):
+    with pytest.raises((TypeError, ValueError), match=r"coords\['run'\] must be"):
+        zw.scan(write_maps("a.nc", "b.nc"), concat="run", coords={"run": given}, order="given")
 
 
 def test_strings_keep_the_order_given_and_a_function_gets_paths_as_they_were_given():
@@ -192,8 +212,9 @@ def test_coords_replace_the_files_own(given):
     assert (root["time"][...].tolist(), root["time"].attrs, column(root)) == ([5, 7, 8], {}, [9, 0, 1])
 
 
-def test_bounds_keep_their_meaning_when_their_coordinate_is_replaced():
-    root = zw.scan([write_tree("a.nc", 1), write_tree("b.nc", 2)], concat="time", coords={"time": [0, 1]})
+@pytest.mark.parametrize("arguments", [{"coords": {"time": [0, 1]}}, {"drop": "time"}], ids=str)
+def test_bounds_keep_their_meaning_when_their_coordinate_is_replaced_or_dropped(arguments):
+    root = zw.scan([write_tree("a.nc", 1), write_tree("b.nc", 2)], concat="time", **arguments)
     assert_array_equal(dataset(root)["time_bounds"], dates("2001-01-02", "2002-01-03"))
 
 

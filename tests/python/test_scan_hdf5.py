@@ -379,3 +379,15 @@ def test_a_dimension_is_named_by_the_scale_that_is_attached():
     assert root["z"].dims == ("time",)
     assert root["g/a"].dims[0].startswith("phony")
     assert root["short"][...].tolist() == [0]
+
+
+def test_a_complex_number_whose_imaginary_part_comes_first():
+    pair = h5py.h5t.create(h5py.h5t.COMPOUND, 8)
+    pair.insert(b"r", 4, h5py.h5t.IEEE_F32LE)
+    pair.insert(b"i", 0, h5py.h5t.IEEE_F32LE)
+    with h5py.File("a.h5", "w") as file:
+        swapped = h5py.h5d.create(file.id, b"swapped", pair, h5py.h5s.create_simple((1,)))
+        swapped.write(h5py.h5s.ALL, h5py.h5s.ALL, np.float32([1, 2]), pair)
+        file["usual"] = np.array([2 + 1j], ">c16")
+    root = zw.scan("a.h5")
+    assert (root["swapped"][0], root["usual"][0], len(root["usual"].sources)) == (2 + 1j, 2 + 1j, 1)

@@ -63,8 +63,9 @@ def scan(
     indexes = {n: _opened(file, options) for n, file in enumerate(listed) if _is_index(file)}
     fresh = [file for n, file in enumerate(listed) if n not in indexes and not isinstance(file, Group)]
 
-    choice = Choice(None if variables is None else _paths(variables), _paths(drop), group.strip("/"))
-    scanned = _scan_each(Scanner(choice, encoded, frozenset(coords)), fresh, progress, workers)
+    wanted = None if variables is None else _paths(variables)
+    choice = Choice(wanted, _paths(drop), group.strip("/"), replaced=frozenset(coords))
+    scanned = _scan_each(Scanner(choice, encoded), fresh, progress, workers)
     for dim, values in coords.items() if fresh else ():
         scanned = assign(scanned, fresh, dim, values)
 

@@ -1,12 +1,13 @@
 """Which variables of a file are wanted."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from .contents import Contents, Stored
 
 # The CF attributes that name other variables which are needed to make sense of one.
-_COMPANIONS = ("coordinates", "bounds", "climatology", "grid_mapping")
+_BOUNDS = ("bounds", "climatology")
+_COMPANIONS = ("coordinates", *_BOUNDS, "grid_mapping")
 
 
 def _lineage(path: str) -> Iterator[str]:
@@ -23,6 +24,8 @@ class Choice:
     variables: frozenset[str] | None
     drop: frozenset[str]
     group: str
+    replaced: frozenset[str]
+    """The coordinates that the caller gives other values."""
 
     def within(self, path: str) -> str | None:
         """A path of the file as a path from the chosen group; None if it lies outside."""
@@ -49,6 +52,9 @@ class Choice:
             paths = {old: new for old, new in paths.items() if old in kept}
             needed = {"", *self.variables, *(above for new in paths.values() for above in _lineage(new))}
             groups = {path: attrs for path, attrs in groups.items() if path in needed}
+        for old, variable in by_path.items():
+            if old not in paths or paths[old] in self.replaced:
+                _bequeath_units(variable, by_path)
         variables = [replace(by_path[old], path=new) for old, new in paths.items()]
         return Contents(groups, variables), found
 
@@ -59,10 +65,25 @@ class Choice:
         return {path: name for path, name in names.items() if f"{self.group}/{name}" not in by_path}
 
 
+def _bequeath_units(coordinate: Stored, by_path: dict[str, Stored]) -> None:
+    """Bounds count in the units of their coordinate, so they need their own if that does not stay."""
+    units = {name: coordinate.attrs[name] for name in ("units", "calendar") if name in coordinate.attrs}
+    for path in _resolved(_named_by(coordinate, _BOUNDS), coordinate, by_path):
+        by_path[path].attrs = units | by_path[path].attrs
+
+
 def _needs(variable: Stored, by_path: dict[str, Stored]) -> Iterator[str]:
-    """The paths of a variable's coordinates and companions, each from the nearest group that has it."""
-    named = (str(variable.attrs.get(attribute, "")).replace(":", " ").split() for attribute in _COMPANIONS)
+    """The paths of a variable's coordinates and companions."""
+    return _resolved([*variable.dims, *_named_by(variable, _COMPANIONS)], variable, by_path)
+
+
+def _named_by(variable: Stored, attributes: Iterable[str]) -> list[str]:
+    return " ".join(str(variable.attrs.get(name, "")) for name in attributes).replace(":", " ").split()
+
+
+def _resolved(names: Iterable[str], variable: Stored, by_path: dict[str, Stored]) -> Iterator[str]:
+    """The paths that `variable` means by these names, each from the nearest group that has it."""
     folders = [*_lineage(variable.path), ""][1:]
-    for name in (*variable.dims, *(name for names in named for name in names)):
+    for name in names:
         candidates = (name if name.startswith("/") else f"{folder}/{name}" for folder in folders)
         yield from [path.lstrip("/") for path in candidates if path.lstrip("/") in by_path][:1]

@@ -1,7 +1,8 @@
 """The coordinates of the joined dimensions: those that the caller gives, and those of the result."""
 
 import datetime
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -41,24 +42,27 @@ def gathered(group: Group, dim: str) -> Group:
 
 def _loaded(coordinate: Array) -> Array:
     """Integer times that met floats become integers again if all are whole, since xarray rounds floats."""
-    loaded, is_time = coordinate.loaded(), " since " in str(coordinate.attrs.get("units"))
-    if not (
-        is_time and loaded.dtype.kind == "f" and any(part.dtype.kind in "iu" for part in coordinate.parts)
-    ):
+    loaded = coordinate.loaded()
+    is_float_time = loaded.dtype.kind == "f" and " since " in str(loaded.attrs.get("units"))
+    if not (is_float_time and any(part.dtype.kind in "iu" for part in coordinate.parts)):
         return loaded
     values = loaded[...]
-    if loaded.attrs.keys() & {"scale_factor", "add_offset"} or not np.all(
-        (values == np.round(values)) & (abs(values) < 2**53)
-    ):
+    if not np.all((values == np.round(values)) & (abs(values) < 2**53)):
         return loaded
     attrs = {name: value for name, value in loaded.attrs.items() if name != "_FillValue" or value == value}
-    variable = Variable(loaded.name, tuple(map(str, loaded.dims)), attrs)
-    return inlined(variable, values.astype(np.int64), {"file": loaded._description["file"]})
+    return _inlined_in(
+        loaded, Variable(loaded.name, tuple(map(str, loaded.dims)), attrs), values.astype(np.int64)
+    )
+
+
+def _inlined_in(owner: Array | Group, variable: Variable, values: NDArray[Any]) -> Array:
+    return inlined(variable, values, {"file": owner._description["file"]})
 
 
 def assign(groups: Sequence[Group], files: Sequence[PathLike], dim: str, given: Values) -> list[Group]:
     """Each file's group, with its share of the `given` values as the coordinate `dim`."""
-    if isinstance(given, str) or not (callable(given) or isinstance(given, Iterable)):
+    # A set has no order, and a mapping would give its keys.
+    if isinstance(given, str | bytes | Set | Mapping) or not (callable(given) or isinstance(given, Iterable)):
         raise TypeError(f"coords[{dim!r}] must be a list of values, or a function of a file's path")
     lengths = [_length(group, dim) for group in groups]
     steps = [1 if length is None else length for length in lengths]
@@ -76,8 +80,7 @@ def assign(groups: Sequence[Group], files: Sequence[PathLike], dim: str, given: 
     for group, length, share in zip(groups, lengths, np.split(values, np.cumsum(steps)[:-1]), strict=True):
         # Where the dimension is new, its coordinate is a scalar until the join.
         dims, share = ((), share.reshape(())) if length is None else ((dim,), share)
-        coordinate = inlined(Variable(dim, dims, attrs), share, {"file": group._description["file"]})
-        assigned.append(_with_member(group, dim, coordinate))
+        assigned.append(_with_member(group, dim, _inlined_in(group, Variable(dim, dims, attrs), share)))
     return assigned
 
 
@@ -93,27 +96,49 @@ def _length(group: Group, dim: str) -> int | None:
     return next((array.shape[array.dims.index(dim)] for array in arrays if dim in array.dims), None)
 
 
-def _as_numpy(item: Any) -> Any:
-    if hasattr(item, "to_numpy"):  # pandas' times have nanoseconds, which their base classes lack.
-        return item.to_numpy()
-    if isinstance(item, datetime.datetime) and item.tzinfo:
-        item = item.astimezone(datetime.UTC).replace(tzinfo=None)
-    if isinstance(item, datetime.date):
-        return np.datetime64(item)
-    return np.timedelta64(item) if isinstance(item, datetime.timedelta) else item
+def _as_numpy(item: Any) -> NDArray[Any]:
+    if np.ma.is_masked(item):
+        item = np.nan
+    elif hasattr(item, "to_numpy"):  # pandas' times have nanoseconds, which their base classes lack.
+        item = item.to_numpy()
+    elif isinstance(item, datetime.datetime) and item.tzinfo:
+        item = np.datetime64(item.astimezone(datetime.UTC).replace(tzinfo=None))
+    elif isinstance(item, datetime.date):
+        item = np.datetime64(item)
+    elif isinstance(item, datetime.timedelta):
+        item = np.timedelta64(item)
+    return np.asarray(item, np.dtypes.StringDType() if isinstance(item, str) else None)
+
+
+def _in_one_type(items: list[NDArray[Any]]) -> NDArray[Any] | None:
+    """The items as one array, unless some are missing or the type that NumPy picks would change any."""
+    kinds = {item.dtype.kind for item in items}
+    if kinds and all(isinstance(item.item(), str) for item in items):
+        return np.array([item.item() for item in items], np.dtypes.StringDType())
+    if not (kinds <= set("iuf") or kinds in ({"M"}, {"m"})):
+        return None
+    with suppress(OverflowError), np.errstate(invalid="ignore"):
+        values = np.array(items)
+        pairs = zip(values, items, strict=True)
+        if all(value.astype(item.dtype) == item for value, item in pairs):
+            return values
+    return None
 
 
 def _encoded(dim: str, items: list[Any]) -> tuple[NDArray[Any], dict[str, Any]]:
     """The values to store, and their attributes. Times are CF's, in the coarsest unit that is exact."""
-    if items and all(isinstance(item, str) for item in items):
-        return np.array(items, np.dtypes.StringDType()), {}
-    values = np.array([_as_numpy(item) for item in items])
-    if values.dtype.kind in "iuf":
+    if (values := _in_one_type(list(map(_as_numpy, items)))) is None:
+        raise ValueError(
+            f"coords[{dim!r}] must be all numbers, all strings or all times, "
+            "with none missing, and of one type that holds them all"
+        )
+    if values.dtype.kind not in "Mm":
         return values, {}
-    if values.dtype.kind in "Mm":
-        for code, unit in _TIME_UNITS.items():
-            ticks = values.astype(f"{values.dtype.kind}8[{code}]")
-            if (ticks == values).all():
-                epoch = {"units": f"{unit} since 1970-01-01", "calendar": "proleptic_gregorian"}
-                return ticks.astype(np.int64), epoch if values.dtype.kind == "M" else {"units": unit}
-    raise ValueError(f"coords[{dim!r}] must be all numbers, all strings or all times, with none missing")
+    for code, unit in _TIME_UNITS.items():
+        ticks = values.astype(f"{values.dtype.kind}8[{code}]")
+        if (ticks == values).all():
+            instant = {"units": f"{unit} since 1970-01-01", "calendar": "proleptic_gregorian"}
+            # xarray decodes a duration only if `dtype` says so, and its coarsest one counts seconds.
+            duration = {"units": unit, "dtype": str(np.promote_types(f"m8[{code}]", "m8[s]"))}
+            return ticks.astype(np.int64), instant if values.dtype.kind == "M" else duration
+    raise ValueError(f"coords[{dim!r}] has times that are not whole nanoseconds")

@@ -123,7 +123,7 @@ def _is_stored_as_numpy(stored: Any, dtype: np.dtype[Any]) -> bool:
             return all(map(_is_stored_as_numpy, members, (dtype[name] for name in dtype.names)))
         case h5t.INTEGER:
             return bool(stored.get_precision() == 8 * dtype.itemsize == 8 * stored.get_size())
-        case h5t.FLOAT:
+        case h5t.FLOAT | h5t.COMPOUND:  # A compound without fields is a complex number.
             return bool(stored.equal(h5t.py_create(dtype)))
     return bool(stored.get_size() == dtype.itemsize)
 

@@ -39,8 +39,6 @@ class Scanner:
 
     choice: Choice
     options: bytes
-    replaced: frozenset[str]
-    """The coordinates that the caller gives other values."""
 
     def __call__(self, location: str) -> Scanned:
         source = SourceFile(location, self.options)
@@ -48,7 +46,6 @@ class Scanner:
             if self.choice.group not in contents.groups:
                 raise FormatError(f"{source.name} has no group {self.choice.group!r}")
             wanted, names = self.choice.apply(contents)
-            _free_bounds(wanted.variables, self.replaced)
             root = _tree(source, wanted, _build(source, wanted.variables))
         source.check_unchanged()
         return Scanned(root, names)
@@ -83,15 +80,6 @@ def _blaming(source: SourceFile) -> Iterator[None]:
     except Exception as error:
         source.check_unchanged()
         raise FormatError(f"{source.name} cannot be scanned: {str(error) or repr(error)}") from error
-
-
-def _free_bounds(variables: list[Stored], replaced: frozenset[str]) -> None:
-    """Bounds take their units from their coordinate, so they need their own before it is replaced."""
-    for coordinate in (variable.attrs for variable in variables if variable.path in replaced):
-        units = {name: coordinate[name] for name in ("units", "calendar") if name in coordinate}
-        for variable in variables:
-            if variable.path == str(coordinate.get("bounds", coordinate.get("climatology", ""))):
-                variable.attrs = units | variable.attrs
 
 
 def _build(source: SourceFile, variables: list[Stored]) -> dict[str, Array]:
