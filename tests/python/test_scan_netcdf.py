@@ -204,3 +204,11 @@ def test_strings_with_unwritten_chunks(fill):
         file.createDimension("t", None)
         file.createVariable("s", str, ("t",), chunksizes=(4,), fill_value=fill)[9] = "q"
     assert zw.scan("a.nc")["s"][...].tolist() == [fill or ""] * 9 + ["q"]
+
+
+def test_a_short_variable_is_filled_out_with_its_stored_fill_whatever_its_marker_spells():
+    with netCDF4.Dataset("a.nc", "w") as file:
+        file.createDimension("t", None)
+        file.createVariable("t", "i4", "t")[:] = [0, 1]
+        file.createVariable("letter", "S1", "t", fill_value=b"\xff")[0] = b"a"
+    assert zw.scan("a.nc")["letter"][...].tolist() == [b"a", b"\xff"]

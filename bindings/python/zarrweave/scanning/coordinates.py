@@ -1,7 +1,7 @@
 """The coordinates of the joined dimensions: those that the caller gives, and those of the result."""
 
 import datetime
-from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -62,7 +62,9 @@ def _inlined_in(owner: Array | Group, variable: Variable, values: NDArray[Any]) 
 def assign(groups: Sequence[Group], files: Sequence[PathLike], dim: str, given: Values) -> list[Group]:
     """Each file's group, with its share of the `given` values as the coordinate `dim`."""
     # A set has no order, and a mapping would give its keys.
-    if isinstance(given, str | bytes | Set | Mapping) or not (callable(given) or isinstance(given, Iterable)):
+    if isinstance(given, str | bytes | set | frozenset | Mapping) or not (
+        callable(given) or isinstance(given, Iterable)
+    ):
         raise TypeError(f"coords[{dim!r}] must be a list of values, or a function of a file's path")
     lengths = [_length(group, dim) for group in groups]
     steps = [1 if length is None else length for length in lengths]

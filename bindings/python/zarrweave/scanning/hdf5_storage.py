@@ -236,9 +236,10 @@ def _filled_out(
     source: SourceFile, variable: Variable, array: Array, shape: tuple[int, ...], creation: Any
 ) -> Array:
     """Add the steps that were never written. The last chunk's padding may not be fill, so it is not used."""
-    fill = array.fill_value if array.marker is None else array.marker
-    if array.marker is None and creation.fill_value_defined() != h5d.FILL_VALUE_USER_DEFINED:
-        fill = _NETCDF_FILLS.get(array.dtype.str[1:])
+    if creation.fill_value_defined() == h5d.FILL_VALUE_USER_DEFINED and array.dtype.kind not in "TO":
+        fill = array.fill_value
+    else:
+        fill = _NETCDF_FILLS.get(array.dtype.str[1:]) if array.marker is None else array.marker
     for axis, length in enumerate(shape):
         if length > array.shape[axis]:
             gap = Layout(_with_length(array.shape, axis, length - array.shape[axis]), array.dtype, fill=fill)
