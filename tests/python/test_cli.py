@@ -175,6 +175,7 @@ def test_only_a_deep_check_finds_corruption_and_then_nothing_is_stamped(run):
         ("'[25:35, 0, 1]'", np.s_[25:35, 0, 1]),
         ("'[0, 200], ..., 4'", np.s_[[0, 200], ..., 4]),
         ("1,2,3", (1, 2, 3)),
+        (f"'{[True, False] * 183}'", np.s_[::2]),
     ],
 )
 def test_read_to_a_file(run, truth, text, key):

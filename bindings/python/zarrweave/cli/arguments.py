@@ -62,7 +62,9 @@ def _selection(text: str) -> tuple[Any, ...]:
             return slice(
                 *(bound and ast.literal_eval(bound) for bound in (node.lower, node.upper, node.step))
             )
-        return ast.literal_eval(node)
+        if isinstance(value := ast.literal_eval(node), bool):
+            raise ValueError("booleans make a mask only in a list")
+        return value
 
     for source in (f"array{text.strip()}", f"array[{text}]"):
         try:
