@@ -71,7 +71,7 @@ class _PartialRead:
                 self.out.nbytes,
             )
         if len(held) > 1:
-            self.waiting = [m for m in self.waiting if m not in set(held)]
+            self.waiting = [m for m in self.waiting if self.ranges[m][0] < first]
 
     def result(self) -> NDBuffer:
         values: NDBuffer = self.spec.prototype.nd_buffer.from_numpy_array(
