@@ -102,12 +102,12 @@ def generated(setting: Setting) -> Calls:
 
 @case("open 10,000 variables")
 def variables(setting: Setting) -> Calls:
-    one = list(references(setting, 1, "{}").items())[:8]
-    return opening(
-        setting,
-        {"refs": {key.format(f"v{n}"): value for n in range(10_000 * setting.scale) for key, value in one}},
-        "v7",
-    )
+    model, refs = references(setting, 1), {".zgroup": '{"zarr_format": 2}'}
+    for n in range(10_000 * setting.scale):
+        refs[f"v{n}/.zarray"] = json.dumps(json.loads(model["a/.zarray"]) | {"shape": [1, 12 + n % 9]})
+        refs[f"v{n}/.zattrs"] = json.dumps(json.loads(model["a/.zattrs"]) | {"long_name": f"quantity {n}"})
+        refs |= {f"v{n}/0.{x}": model[f"a/0.{x}"] for x in range(-(-(12 + n % 9) // 4))}
+    return opening(setting, {"refs": refs}, "v7")
 
 
 def manifest_arrays(setting: Setting) -> tuple[Any, Any, Any]:

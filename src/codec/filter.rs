@@ -4,7 +4,7 @@
 use bytemuck::Zeroable;
 
 use super::compression::{Fault, invalid};
-use super::element::swap_words;
+use super::element::{swap_in_place, swap_words};
 use super::shuffle::unshuffle;
 use crate::meta::{DataType, Filter, Numeric, Typed, with_numeric};
 
@@ -141,7 +141,7 @@ fn accumulate<T: Numeric>(values: &mut [u8], total: &mut [u8]) {
     sum.store(total);
 }
 
-#[multiversion::multiversion(targets("x86_64+avx2"))]
+#[multiversion::multiversion(targets("x86_64+avx512f", "x86_64+avx2"))]
 fn rescale<T: Numeric>(values: &mut [u8], scale: f64, offset: f64) {
     let (scale, offset) = (T::from_f64(scale).to_f64(), T::from_f64(offset));
     for value in values.chunks_exact_mut(size_of::<T>()) {
@@ -170,15 +170,20 @@ fn predict_row(values: &Typed, samples: usize, by_bytes: bool, from: &[u8], to: 
         unshuffle(size, to, spare);
         swap_words(if values.big { 1 } else { size }, spare, to);
     } else {
-        let word = if values.big { size } else { 1 };
-        swap_words(word, from, spare);
+        let swap = |row: &mut [u8]| {
+            if values.big {
+                swap_in_place(size, row)
+            }
+        };
+        to.copy_from_slice(from);
+        swap(to);
         match size {
-            1 => sum_pixels::<u8>(spare, samples),
-            2 => sum_pixels::<u16>(spare, samples),
-            4 => sum_pixels::<u32>(spare, samples),
-            _ => sum_pixels::<u64>(spare, samples),
+            1 => sum_pixels::<u8>(to, samples),
+            2 => sum_pixels::<u16>(to, samples),
+            4 => sum_pixels::<u32>(to, samples),
+            _ => sum_pixels::<u64>(to, samples),
         }
-        swap_words(word, spare, to);
+        swap(to);
     }
 }
 

@@ -14,6 +14,7 @@ use crate::manifest::{Cursor, Reference};
 use crate::meta::{Chain, Serializer, Shard};
 use crate::select::{Batch, Piece, Plan};
 use crate::source::Stamp;
+use crate::window::Transfer;
 
 /// Both numbers of a shard's index entry have this value when the inner chunk is missing.
 const ABSENT: u64 = u64::MAX;
@@ -105,6 +106,14 @@ impl Leaf {
     #[inline]
     pub(super) fn pieces(&self, chunk: u64) -> impl Iterator<Item = (usize, Piece)> {
         self.batch.pieces(chunk).map(|(plan, piece)| (self.outputs[plan], piece))
+    }
+
+    /// As [`Self::pieces`], as offsets.
+    #[inline]
+    pub(super) fn transfers(&self, chunk: u64) -> impl Iterator<Item = (usize, Transfer)> {
+        self.pieces(chunk).map(|(output, piece)| {
+            (output, Transfer::new(&piece.factors, &self.stored_shape(&piece.coords), &self.chain.order))
+        })
     }
 
     #[inline]

@@ -48,6 +48,21 @@ impl Task {
         if let Reference::Virtual { source, .. } = &self.reference { Some(source) } else { None }
     }
 
+    /// Where its bytes go, if they are plain elements for one output.
+    #[inline]
+    pub(super) fn only_transfer(&self, leaf: &Leaf) -> Option<(usize, Transfer)> {
+        match &self.action {
+            Action::Window { output, transfer } => Some((*output, transfer.clone())),
+            Action::Decode if leaf.chain.bare_elements().is_some() && leaf.batch.plans().len() == 1 => {
+                let is_whole = |(_, transfer): &(_, Transfer)| {
+                    Some(transfer.count() * leaf.finish.stored_size as u64) == self.size
+                };
+                leaf.transfers(self.chunk).next().filter(is_whole)
+            }
+            _ => None,
+        }
+    }
+
     /// The size of the whole chunk, if this is a window of it.
     #[inline]
     pub(super) fn windowed_size(&self) -> Option<u64> {
@@ -180,8 +195,8 @@ impl Queue {
             };
             let shape = leaf.stored_shape(&coords);
             match prepare(leaf, &shape, &mut task) {
-                Ok(false) => return Ok(Some(task)),
-                Ok(true) => self.cut(leaf, &shape, task),
+                Ok(true) if !is_one_window(leaf, &coords, &shape, &task) => self.cut(leaf, &shape, task),
+                Ok(_) => return Ok(Some(task)),
                 Err(error) => return Err(leaf.blame(chunk, &task.reference, error)),
             }
         }
@@ -210,6 +225,13 @@ impl Cutting {
         );
         Task { want, action, reference: self.whole.reference.clone(), ..self.whole }
     }
+}
+
+/// Whether cutting an uncompressed chunk would only give all of it again.
+#[inline]
+fn is_one_window(leaf: &Leaf, coords: &[u64], shape: &[u64], task: &Task) -> bool {
+    task.bytes() <= Cost::LOCAL.max_len
+        && matches!(leaf.batch.plans(), [plan] if plan.slices_cover(coords, shape))
 }
 
 /// Decides what to fetch for a chunk, refusing lengths that cannot be right. Gives whether to cut it into windows.

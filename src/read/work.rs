@@ -108,15 +108,16 @@ impl<'a> Worker<'a> {
         if let Some(bytes) = file.mapped(range.clone()) {
             return self.finish_all(range.start, bytes, &file.stamp, tasks);
         }
-        if let ([_], Action::Window { output, transfer }, Some(word)) =
-            (tasks, &first.action, leaf.finish.as_swap())
-            && transfer.is_contiguous()
+        if let ([_], Some(word)) = (tasks, leaf.finish.as_swap())
+            && let Some((output, run)) = first.only_transfer(leaf)
+            && run.is_contiguous()
+            && run.count() * leaf.finish.stored_size as u64 == range.end - range.start
         {
-            self.done += transfer.count();
+            self.done += run.count();
             let read =
                 |out: &mut [u8]| file.read_at(range.start, out).map(|()| codec::swap_in_place(word, out));
-            return self.round.reading.outputs[*output]
-                .write_run(transfer, leaf.finish.stored_size, read)
+            return self.round.reading.outputs[output]
+                .write_run(&run, leaf.finish.stored_size, read)
                 .map_err(blame);
         }
         let mut buffer = std::mem::take(&mut self.scratch.get_or_insert_default().fetched);
@@ -204,12 +205,9 @@ impl<'a> Worker<'a> {
     fn decode_elements(&mut self, scratch: &mut Scratch, task: &Task, stored: &[u8]) -> Result<()> {
         let (leaf, outputs) = (self.leaf(task), self.round.reading.outputs);
         let (codecs, element_size) = (&leaf.chain.codecs, leaf.finish.stored_size);
-        let mut transfers = leaf.pieces(task.chunk).map(|(output, piece)| {
-            self.done += piece.count();
-            (
-                &outputs[output],
-                Transfer::new(&piece.factors, &leaf.stored_shape(&piece.coords), &leaf.chain.order),
-            )
+        let mut transfers = leaf.transfers(task.chunk).map(|(output, transfer)| {
+            self.done += transfer.count();
+            (&outputs[output], transfer)
         });
         let Some((output, transfer)) = transfers.next() else { return Ok(()) };
         let is_whole = transfer.is_contiguous() && Some(transfer.count() * element_size as u64) == task.size;
@@ -236,10 +234,9 @@ impl<'a> Worker<'a> {
             ensure!(is_valid || str::from_utf8(bytes).is_ok(), Chunk, "string {n} is not UTF-8");
             Ok(bytes)
         };
-        leaf.pieces(task.chunk).try_for_each(|(output, piece)| {
-            self.done += piece.count();
-            let transfer = Transfer::new(&piece.factors, &shape, &leaf.chain.order);
-            let bytes = piece.count().min(items.len() as u64) * (data.len() / items.len()) as u64;
+        leaf.transfers(task.chunk).try_for_each(|(output, transfer)| {
+            self.done += transfer.count();
+            let bytes = transfer.count().min(items.len() as u64) * (data.len() / items.len()) as u64;
             self.round.reading.outputs[output].place_strings(&transfer, bytes, item)
         })
     }

@@ -62,11 +62,6 @@ impl Piece {
     pub fn factors(&self) -> &[Factor] {
         &self.factors
     }
-
-    /// The number of output elements.
-    pub(crate) fn count(&self) -> u64 {
-        self.factors.iter().map(Factor::count).product()
-    }
 }
 
 #[derive(Clone, Debug)]
@@ -184,6 +179,18 @@ impl<C: Cuts> Plan<C> {
     /// Whether `piece` takes every element that its cell holds.
     pub fn is_complete(&self, piece: &Piece) -> bool {
         piece.factors.iter().all(|factor| self.covers(factor, &piece.coords))
+    }
+
+    /// Whether slices take all `stored_shape` elements of the cell at `coords`. It is quicker than making the piece.
+    #[inline]
+    pub(crate) fn slices_cover(&self, coords: &[u64], stored_shape: &[u64]) -> bool {
+        self.splits.iter().all(|split| match split.factor.picks {
+            Picks::Span(Span { axis: Some(axis), start, step: 1, count, .. }) => {
+                let first = self.cuts.cell(axis, coords[axis]).start;
+                start <= first && first + stored_shape[axis] <= start + count
+            }
+            _ => false,
+        })
     }
 
     /// A bit for each axis along which `piece` takes all that its cell has.
