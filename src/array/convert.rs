@@ -79,8 +79,8 @@ impl Conversion {
 
     /// To the numbers that a caller asks for; `None` if values pass unchanged.
     pub(crate) fn widening(from: &DataType, to: &DataType, nan: Option<f64>) -> Result<Option<Self>> {
-        use DataType::{Complex64, Complex128, Float64};
-        let is_number = to.is_real() || matches!(to, Complex64 | Complex128);
+        use DataType::{Complex128, Float64};
+        let is_number = to.is_real() || to.is_complex();
         ensure!(
             from == to || is_number && to.holds(from),
             Argument,
@@ -179,7 +179,7 @@ impl Conversion {
             ensure!(
                 exact,
                 Concat,
-                "the {} value {stored} has no exact float64 in the joined array",
+                "the {} value {stored} has no exact float64 to be converted to",
                 self.from
             );
         }

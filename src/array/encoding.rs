@@ -60,8 +60,9 @@ impl Encoding {
         let mut numbers = |name: &'static str, attr: Option<&Attr>, most: usize| {
             let attr = attr.filter(|attr| !attr.value.is_null() && attr.value.as_str() != Some(""))?;
             let numbers = attr.numbers().filter(|numbers| {
-                numbers.len() <= most
-                    && (meta.dtype.is_real() || numbers.iter().all(|number| number.is_nan()))
+                let nans = numbers.iter().filter(|number| number.is_nan()).count();
+                let is_nan = nans == numbers.len() || (meta.dtype.is_complex() && nans > 0);
+                numbers.len() <= most && (meta.dtype.is_real() || is_nan)
             });
             opaque.extend(numbers.is_none().then(|| (name, attr.value.clone())));
             numbers
@@ -82,7 +83,8 @@ impl Encoding {
         };
         let fill = fill.into_iter().map(|marker| through(&meta.dtype, marker));
         let missing = missing.into_iter().map(|marker| through(&read_as, marker));
-        let mut markers: Vec<_> = fill.chain(missing).filter(|marker| !marker.is_nan()).collect();
+        let mut markers: Vec<_> =
+            fill.chain(missing).filter(|marker| !marker.is_nan() && meta.dtype.is_real()).collect();
         markers.sort_by(|a, b| a.to_f64().total_cmp(&b.to_f64()));
         markers.dedup();
 

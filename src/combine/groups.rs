@@ -7,11 +7,12 @@ use super::compare::first_difference;
 use super::target::joined_meta;
 use super::{conflict, part_name};
 use crate::array::{Array, Encoding, Group, Label, Node};
-use crate::error::{Result, bail, error};
-use crate::meta::{Attrs, DataType, Meta, Number, Packing};
+use crate::error::{Result, bail, ensure, error};
+use crate::meta::{Attrs, DataType, Meta, Number, Packing, is_phony};
 
 /// A dimension that is new goes at `new_axis`, counted from the end if negative.
 pub(super) fn concat(parts: &[Group], dim: &str, new_axis: i64, tolerance: f64) -> Result<Group> {
+    check_tolerance(tolerance)?;
     let found = parts.iter().map(|part| length_of(dim, part)).collect::<Result<Vec<_>>>()?;
     let lengths: Vec<_> = found.iter().map(|len| len.unwrap_or(1)).collect();
     let groups: Vec<_> = parts.iter().cloned().map(Some).collect();
@@ -24,6 +25,11 @@ pub(super) fn concat(parts: &[Group], dim: &str, new_axis: i64, tolerance: f64) 
         return joining.groups(&groups, &lengths);
     }
     Ok(joined)
+}
+
+pub(super) fn check_tolerance(tolerance: f64) -> Result<()> {
+    ensure!(tolerance >= 0.0, Argument, "the tolerance must be 0 or more, not {tolerance}");
+    Ok(())
 }
 
 /// The length of `dim` in the group's own arrays or, failing that, in its subgroups.
@@ -148,6 +154,17 @@ impl Joining<'_> {
                 return Ok(first.clone());
             }
         }
+        let lacks_dim =
+            |array: &Option<Array>| array.as_ref().is_some_and(|it| it.meta().axis_of(self.dim).is_none());
+        if let Some(n) = arrays.iter().position(lacks_dim).filter(|_| along.is_some() && is_phony(self.dim)) {
+            let reason = "such names follow each file's lengths, so they do not mean the same in all";
+            bail!(
+                Concat,
+                "cannot join {name:?}: it has {:?} in some parts but not in {}, and {reason}",
+                self.dim,
+                self.part(n)
+            );
+        }
         let rank = first.shape().len() as i64;
         let new_axis =
             if self.new_axis < 0 { rank + 1 + self.new_axis } else { self.new_axis }.clamp(0, rank) as usize;
@@ -182,8 +199,8 @@ impl Joining<'_> {
         let spelled =
             |value: crate::Json| meta.dtype.parse_fill(&value, &Packing::Little).ok().map(Vec::from);
         let fill = match &meta.dtype {
-            DataType::DateTime(_) | DataType::TimeDelta(_) => spelled("NaT".into()),
-            DataType::Complex64 | DataType::Complex128 => spelled(vec![f64::NAN; 2].into()),
+            dtype if dtype.is_time() => spelled("NaT".into()),
+            dtype if dtype.is_complex() => spelled(vec![f64::NAN; 2].into()),
             DataType::String | DataType::FixedString(_) => {
                 meta.marker().and_then(|marker| spelled(marker.value))
             }
@@ -214,11 +231,11 @@ fn share_units_with_bounds(members: &mut IndexMap<String, Vec<Option<Node>>>) ->
         let times: Vec<_> = members[coordinate].iter().map(timed).collect();
         let Some(first) = times.iter().flatten().next() else { continue };
         let differ = times.iter().flatten().any(|time| time.encoding().time != first.encoding().time);
-        for name in times.iter().flatten().filter_map(bounds_of).collect::<IndexSet<_>>() {
+        for name in times.iter().flatten().filter_map(|time| time.meta().bounds()).collect::<IndexSet<_>>() {
             let Some(bounds) = members.get_mut(name) else { continue };
             let arrays = || bounds.iter().filter_map(|node| node.as_ref()?.as_array());
             let are_alike = arrays().zip(arrays().skip(1)).all(|(a, b)| a.encoding() == b.encoding());
-            if !differ && are_alike && bounds_of(first) == Some(name) {
+            if !differ && are_alike && first.meta().bounds() == Some(name) {
                 continue;
             }
             for (node, time) in bounds.iter_mut().zip(&times) {
@@ -228,10 +245,6 @@ fn share_units_with_bounds(members: &mut IndexMap<String, Vec<Option<Node>>>) ->
         }
     }
     Ok(())
-}
-
-fn bounds_of(time: &Array) -> Option<&str> {
-    time.meta().attrs.text("bounds").or(time.meta().attrs.text("climatology"))
 }
 
 fn with_units_of(time: &Array, bounds: &Array) -> Result<Array> {

@@ -199,6 +199,7 @@ pub fn block(tiles: &Tiles, dims: &[String], tolerance: f64) -> Result<Node> {
 /// As for [`concat()`], and `Concat` if coordinate values repeat or overlap.
 pub fn combine(parts: &[Group], dims: &[String], order: Order, tolerance: f64) -> Result<Group> {
     ensure!(!parts.is_empty(), Argument, "there is nothing to join");
+    groups::check_tolerance(tolerance)?;
     ensure!(
         order == Order::Coordinate || dims.len() <= 1,
         Argument,

@@ -133,6 +133,18 @@ pub(super) fn parse_v3_meta(document: &Json, rank: usize) -> Result<(Meta, Packi
     Ok((Meta { fill_is_marker: document.flag("fill_is_marker"), ..meta }, packing))
 }
 
+/// A numeric marker that is written as text. xarray writes each float in one as the base64 of a float64.
+fn spelled_marker(value: &Json, dtype: &DataType) -> Option<Attr> {
+    let coded = |value: &Json| from_base64(value.as_str()?)?.try_into().ok().map(f64::from_le_bytes);
+    if dtype.is_complex() {
+        return value.as_list()?.iter().map(coded).collect::<Option<Json>>().map(Attr::from);
+    }
+    let text = value.as_str().filter(|_| dtype.is_real())?;
+    let float = || text.parse().ok().or_else(|| coded(value).filter(|_| dtype.is_float()));
+    let number = text.parse().map(Number::Int).ok().or_else(|| float().map(Number::Float))?;
+    Some(Attr { value: number.into(), dtype: dtype.element(number).map(|_| dtype.clone()) })
+}
+
 fn parse_meta(document: &Json, dtype: DataType, packing: &Packing, rank: usize) -> Result<Meta> {
     let mut attrs = Attrs::from_document(document)?;
     let names = |list: &Json| {
@@ -144,18 +156,8 @@ fn parse_meta(document: &Json, dtype: DataType, packing: &Packing, rank: usize) 
         attrs.remove("_ARRAY_DIMENSIONS");
     }
     let dims = names(document.get("dimension_names")).or(from_attribute).unwrap_or(vec![None; rank]);
-    if let Some(text) = attrs.text("_FillValue").filter(|_| dtype.is_real()) {
-        // xarray writes a float marker as the base64 of a float64.
-        let coded =
-            || from_base64(text).filter(|_| dtype.is_float())?.try_into().ok().map(f64::from_le_bytes);
-        if let Some(number) =
-            text.parse().map(Number::Int).ok().or(text.parse().ok().or_else(coded).map(Number::Float))
-        {
-            attrs.insert(
-                "_FillValue",
-                Attr { value: number.into(), dtype: dtype.element(number).map(|_| dtype.clone()) },
-            );
-        }
+    if let Some(marker) = attrs.get("_FillValue").and_then(|marker| spelled_marker(&marker.value, &dtype)) {
+        attrs.insert("_FillValue", marker);
     }
     Ok(Meta {
         fill: dtype.parse_fill(document.get("fill_value"), packing)?,

@@ -75,7 +75,7 @@ fn coordinate_names(group: &Group) -> Result<Vec<String>> {
     let mut names = Vec::new();
     for (name, node) in group.members()? {
         if let Some(array) = node.as_array().filter(|array| array.meta().dims == [Some(name.clone())]) {
-            names.extend(array.meta().attrs.text("bounds").map(String::from).into_iter().chain([name]));
+            names.extend(array.meta().bounds().map(String::from).into_iter().chain([name]));
         }
     }
     Ok(names)
@@ -164,18 +164,16 @@ fn fill_and_marker(meta: &Meta, has_missing_chunks: bool) -> Option<(Option<Byte
     let element = |name| {
         let attr = attrs.get(name)?;
         match (attr.numbers().as_deref(), attr.value.as_str()) {
+            (Some(_), _) if dtype.is_complex() => dtype.parse_fill(&attr.value, &Packing::Little).ok(),
             (Some(&[number]), _) => dtype.element(number).map(Bytes::from),
             (_, Some(text)) => (dtype.element_text(fill)? == text).then(|| fill.clone()),
             _ => None,
         }
     };
-    let is_nan = |element: &[u8]| match dtype {
-        _ if dtype.is_time() => element == NOT_A_TIME.to_le_bytes(),
-        DataType::Complex64 | DataType::Complex128 => element
-            .chunks(element.len() / 2)
-            .filter_map(|part| dtype.complex_half().number(part))
-            .any(|part| part.is_nan()),
-        _ => dtype.number(element).is_some_and(|number| number.is_nan()),
+    let is_nan = |element: &[u8]| match dtype.complex_parts(element) {
+        Some(parts) => parts.iter().any(|part| part.is_nan()),
+        None if dtype.is_time() => element == NOT_A_TIME.to_le_bytes(),
+        None => dtype.number(element).is_some_and(|number| number.is_nan()),
     };
     let is_marked_anyway = attrs.get("_FillValue").is_none()
         && (meta.fill_is_marker || is_nan(fill) || element("missing_value").as_ref() == Some(fill));

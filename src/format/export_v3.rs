@@ -5,7 +5,7 @@ use crate::array::{Array, Chunked};
 use crate::error::Result;
 use crate::grid::Grid;
 use crate::json::{Json, object};
-use crate::meta::{DataType, Filter, Meta, Packing, Serializer, Step, to_base64};
+use crate::meta::{Codec, DataType, Filter, Meta, Packing, Serializer, Step, to_base64};
 
 impl Array {
     /// Standard Zarr v3 metadata for the stored chunks, to go with the manifest into other tools.
@@ -35,7 +35,7 @@ impl Array {
                 .flat_map(|level| &level.codecs)
                 .skip(leading)
                 .any(|codec| on_values(&codec.step).is_some());
-            if later || (leading > 0 && !is_plain) {
+            if later || (leading > 0 && !is_plain) || fails_in_numcodecs(&chain.codecs) {
                 return Err(refusal(self, "Zarr v3", "its filters would be read differently there"));
             }
             codecs[..=leading].rotate_left(usize::from(leading > 0));
@@ -54,6 +54,21 @@ impl Array {
         }
         standard_v3(self.meta(), grid, codecs.into())
     }
+}
+
+/// zarr-python forgets that `quantize` can change the type, and numcodecs shuffles only whole elements.
+fn fails_in_numcodecs(codecs: &[Codec]) -> bool {
+    codecs.iter().enumerate().any(|(place, codec)| match &codec.step {
+        Step::Filter(Filter::Cast { stored, decoded }) => {
+            codec.id == "quantize" && stored.dtype != decoded.dtype
+        }
+        Step::Filter(Filter::Shuffle { size }) => {
+            let checksums =
+                codecs[..place].iter().filter(|earlier| matches!(earlier.step, Step::Checksum { .. }));
+            !(4 * checksums.count()).is_multiple_of(*size)
+        }
+        _ => false,
+    })
 }
 
 /// Whether it stores records with every field big-endian and no padding, as v3's `bytes` codec can say.
@@ -76,10 +91,14 @@ fn portable_name(dtype: &DataType) -> Json {
 
 /// Standard v3 metadata, with the marker where xarray looks for it.
 pub(crate) fn standard_v3(meta: &Meta, grid: &Grid, codecs: Json) -> Result<Json> {
-    let mut attrs = meta.cf_attrs();
+    let (mut attrs, coded) = (meta.cf_attrs(), |number: f64| Json::from(to_base64(&number.to_le_bytes())));
     match attrs.get("_FillValue").map(|marker| (marker.value.clone(), marker.numbers())) {
         Some((_, Some(numbers))) if meta.dtype.is_float() && numbers.len() == 1 => {
-            attrs.insert("_FillValue", Json::from(to_base64(&numbers[0].to_f64().to_le_bytes())));
+            attrs.insert("_FillValue", coded(numbers[0].to_f64()));
+        }
+        Some((_, Some(numbers))) if meta.dtype.is_complex() && matches!(numbers.len(), 1 | 2) => {
+            let parts = [0, 1].map(|part| coded(numbers.get(part).map_or(0.0, |number| number.to_f64())));
+            attrs.insert("_FillValue", Json::from(parts.to_vec()));
         }
         Some((_, Some(numbers))) if meta.dtype.is_integer() && numbers.len() == 1 => {
             attrs.remove("_FillValue");

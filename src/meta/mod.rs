@@ -37,14 +37,15 @@ pub struct Meta {
 }
 
 impl Meta {
-    /// The value that means "no data", in the form of a `_FillValue` attribute.
+    /// The value that means "no data", in the form of a `_FillValue` attribute. A complex one is a list of two.
     pub fn marker(&self) -> Option<Attr> {
         if !self.fill_is_marker {
             return self.attrs.get("_FillValue").filter(|attr| !attr.value.is_null()).cloned();
         }
-        match self.dtype.number(&self.fill) {
-            Some(number) => Some(Attr { value: number.into(), dtype: Some(self.dtype.clone()) }),
-            None => self.dtype.element_text(&self.fill).map(|text| Json::from(text).into()),
+        match (self.dtype.number(&self.fill), self.dtype.complex_parts(&self.fill)) {
+            (Some(number), _) => Some(Attr { value: number.into(), dtype: Some(self.dtype.clone()) }),
+            (_, Some(parts)) => Some(Json::from(parts.to_vec()).into()),
+            _ => self.dtype.element_text(&self.fill).map(|text| Json::from(text).into()),
         }
     }
 
@@ -60,6 +61,11 @@ impl Meta {
     /// Whether it has the axes of plain HDF5, to which kerchunk gives a fill of zero that marks nothing.
     pub(crate) fn is_plain_hdf5(&self) -> bool {
         !self.dims.is_empty() && self.dims.iter().all(|dim| dim.as_deref().is_some_and(is_phony))
+    }
+
+    /// The name of the variable that holds this coordinate's cell bounds.
+    pub(crate) fn bounds(&self) -> Option<&str> {
+        self.attrs.text("bounds").or(self.attrs.text("climatology"))
     }
 
     /// The axis that has the dimension name `dim`.

@@ -152,6 +152,17 @@ impl DataType {
         }
     }
 
+    /// The real and imaginary part of one element of a complex type.
+    pub(crate) fn complex_parts(&self, element: &[u8]) -> Option<[f64; 2]> {
+        let (real, imaginary) = self.is_complex().then(|| element.split_at(element.len() / 2))?;
+        let part = |bytes| self.complex_half().number(bytes).map(Number::to_f64);
+        Some([part(real)?, part(imaginary)?])
+    }
+
+    pub(crate) fn is_complex(&self) -> bool {
+        matches!(self, Self::Complex64 | Self::Complex128)
+    }
+
     pub(crate) fn complex_half(&self) -> DataType {
         if *self == Self::Complex64 { Self::Float32 } else { Self::Float64 }
     }

@@ -346,3 +346,16 @@ def test_a_dimension_that_an_array_has_twice_is_not_joined():
     square = described(np.eye(2), dims=["t", "t"])
     with pytest.raises(zw.ConcatError, match="twice"):
         zw.concat([square, square], dim="t")
+
+
+def test_a_made_up_dimension_name_is_not_trusted_across_files():
+    first = group({"a": (("phony_dim_0", "phony_dim_1"), np.ones((2, 3))), "b": ("phony_dim_1", np.ones(3))})
+    second = group({"a": (("phony_dim_0", "phony_dim_1"), np.ones((3, 3))), "b": ("phony_dim_0", np.ones(3))})
+    with pytest.raises(zw.ConcatError, match="each file's lengths"):
+        zw.concat([first, second], dim="phony_dim_0")
+
+
+@pytest.mark.parametrize("tolerance", [-1, np.nan])
+def test_a_tolerance_is_a_distance(tolerance):
+    with pytest.raises(ValueError, match="tolerance"):
+        zw.concat([group({"t": ("t", [n])}) for n in range(2)], dim="t", tolerance=tolerance)

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import xarray as xr
 import zarr
-from building import assert_same, noise, references, stored
+from building import assert_same, described, noise, references, stored
 from dask.base import tokenize
 
 import zarrweave as zw
@@ -205,3 +205,24 @@ def test_a_cluster_of_worker_processes_parses_once_per_worker():
         assert (data.data.npartitions, int(data.sum()), int(in_memory.sum())) == (1000, 6 * 10**6, 20)
         parses = client.run(lambda: zw.opening._open_once.cache_info().misses)
     assert max(parses.values()) == 1
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("zarr_format", [2, 3])
+@pytest.mark.parametrize("marker", [-9 + 0.1j, complex(np.nan, 0)])
+def test_a_complex_marker_is_masked_through_every_way_out(zarr_format, marker):
+    values = np.array([0, 1j, np.nan], "c8")
+    variable = xr.Variable("x", values, encoding={"_FillValue": np.complex64(marker)})
+    xr.Dataset({"c": variable}).to_zarr("c.zarr", zarr_format=zarr_format)
+    root = zw.open("c.zarr")
+    for name in ("c.json", "c.zw"):
+        root.save(name)
+    for source in (root, "c.json", "c.zw"):
+        np.testing.assert_array_equal(xr.open_dataset(source, engine="zarrweave").c, values)
+    np.testing.assert_array_equal(xr.open_zarr(zw.Store(root), consolidated=False).c, values)
+
+
+def test_a_text_marker_is_not_cut_to_fit():
+    array = described(np.array([b"a", b"b"]), fill=b"", attrs={"_FillValue": "absent"}, dims=["x"])
+    dataset = xr.open_dataset(zw.Group({"v": array}), engine="zarrweave", concat_characters=False)
+    assert dataset.v.values.tolist() == [b"a", b"b"]

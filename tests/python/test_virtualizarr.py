@@ -8,7 +8,7 @@ import pytest
 import xarray as xr
 import zarr
 from building import assert_same, described, noise, stored
-from numcodecs import Delta, Zlib
+from numcodecs import Delta, Fletcher32, Quantize, Shuffle, Zlib
 from samples import assert_holds, decoded, sample, through_fsspec
 
 import zarrweave as zw
@@ -233,3 +233,12 @@ def test_the_missing_chunks_of_a_shard_keep_their_fill(after, dtype, attrs):
     settings = {"serializer": shards, "compressors": after, "attributes": attrs}
     zarr.create_array("a.zarr", shape=(4,), chunks=(4,), dtype=dtype, fill_value=7, **settings)[:2] = 1
     assert their_values(zw.open("a.zarr").to_virtualizarr()["data"]).tolist() == [1, 1, 7, 7]
+
+
+@pytest.mark.parametrize("codecs", [[Fletcher32(), Shuffle(8)], [Quantize(2, "<f8", "<f4")]])
+def test_filters_that_zarr_could_not_undo_are_refused(codecs):
+    codecs = [codec.get_config() for codec in codecs]
+    metadata = {"shape": [4], "chunks": [4], "dtype": "<f8", "filters": codecs, "dimension_names": ["x"]}
+    array = zw.Array.from_manifest(zw.Manifest({}, shape=(1,)), metadata)
+    with pytest.raises(zw.FormatError, match="its filters"):
+        zw.Group({"a": array}).to_virtualizarr()

@@ -3,6 +3,7 @@
 import math
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import Any, Self, overload
 
@@ -152,8 +153,14 @@ class Array(Node):
         marker = self._description["marker"]
         if marker is None or self._has_strings:
             return marker
+        if self.dtype.kind == "c" and isinstance(marker, list) and len(marker) == 2:
+            with suppress(TypeError):
+                marker = complex(*marker)
         converted = typed(marker, self.dtype)
-        return marker if self.dtype.kind in "iu" and np.any(converted != marker) else converted
+        # One that the type cannot hold must not come to equal a value that it can.
+        widest = self.dtype.kind if self.dtype.kind in "SU" else None
+        is_changed = self.dtype.kind in "iuSU" and np.any(converted != typed(marker, widest))
+        return marker if is_changed else converted
 
     @cached_property
     def grid(self) -> Grid:
@@ -225,7 +232,9 @@ class Array(Node):
                 except (MemoryError, ValueError):
                     out = allocate((stop - start, *row), dtype)
                 error = _new(ERROR_SLOT)
-                if status := _read_rows(handle, start, stop - start, _from_buffer(out), out.nbytes, INTERRUPTIBLE, error):
+                if status := _read_rows(
+                    handle, start, stop - start, _from_buffer(out), out.nbytes, INTERRUPTIBLE, error
+                ):
                     raise failure(status, error[0])
                 return out
         box = None if self._has_strings else as_box(key, self.shape)

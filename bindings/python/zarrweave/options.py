@@ -36,7 +36,9 @@ def encode(options: Options) -> bytes:
     if unknown := options.keys() - Options.__annotations__.keys():
         raise TypeError(f"unexpected option {min(unknown)!r}")
     encoded: dict[str, Any] = {
-        name: value for name, value in options.items() if value is not None and value is not _DEFAULTS.get(name)
+        name: value
+        for name, value in options.items()
+        if value is not None and value is not _DEFAULTS.get(name)
     }
     from_environment = os.environ.get("ZARRWEAVE_ALLOW", "")
     if not encoded and not from_environment:

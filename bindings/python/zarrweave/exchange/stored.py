@@ -32,7 +32,8 @@ def is_joined(array: Array) -> bool:
 def coordinate_names(group: Group) -> set[str]:
     """Dimension coordinates and their bounds. The peers hold these as values, so a joined one may be read."""
     names = {name for name, node in group.items() if isinstance(node, Array) and node.dims == (name,)}
-    return names | {bounds for name in names if isinstance(bounds := group[name].attrs.get("bounds"), str)}
+    named = (group[name].attrs.get(key) for name in names for key in ("bounds", "climatology"))
+    return names | {bounds for bounds in named if isinstance(bounds, str)}
 
 
 def manifest_shape(document: Mapping[str, Any]) -> tuple[int, ...]:
