@@ -11,7 +11,7 @@ import numpy as np
 import xarray as xr
 import zarr
 from harness import Calls, Setting, case
-from readers import Eager, field, fsspec_store, ours, reading, through_references, through_xarray
+from readers import XARRAY_V2, Eager, field, fsspec_store, ours, reading, through_references, through_xarray
 from server import serve
 
 import zarrweave as zw
@@ -64,8 +64,11 @@ def remote_series(setting: Setting) -> Calls:
     root.rename({setting.folder: url}).save(references)
     store = fsspec_store(references, remote_protocol="http", remote_options={"asynchronous": True})
     setting.scope.enter_context(zarr.config.set({"async.concurrency": 96}))
-    peer = zarr.open_array(store, path="a", mode="r", zarr_format=2)
-    return reading(ours(zw.open(references, allow=url), "a") | {"zarr fsspec": peer}, np.s_[:, 50, 7])
+    peers = {
+        "zarr fsspec": zarr.open_array(store, path="a", mode="r", zarr_format=2),
+        "xarray fsspec": through_xarray(store, "a", **XARRAY_V2),
+    }
+    return reading(ours(zw.open(references, allow=url), "a") | peers, np.s_[:, 50, 7])
 
 
 def unchunked(setting: Setting, shape: tuple[int, ...]) -> tuple[dict[str, Any], int, int]:
@@ -114,16 +117,17 @@ def tiny_chunks(setting: Setting) -> Calls:
 @case("NetCDF3 record variables")
 def netcdf3(setting: Setting) -> Calls:
     path, dims = setting.folder / "records.nc", ("time", "y", "x")
-    variables = {name: (dims, field(setting.rng, (3000 * setting.scale, 40, 50))) for name in "abc"}
+    variables = {name: (dims, field(setting.rng, (3000 * setting.scale, 40, 50))) for name in "bac"}
     xr.Dataset(variables).to_netcdf(path, format="NETCDF3_64BIT", engine="scipy", unlimited_dims=["time"])
     source = netCDF4.Dataset(path)
     source.set_auto_mask(False)
     peers = {
-        "netCDF4": source["b"],
-        "xarray scipy": through_xarray(path, "b", engine="scipy", mask_and_scale=False),
+        "netCDF4": source["a"],
+        "xarray scipy": through_xarray(path, "a", engine="scipy", mask_and_scale=False),
     }
-    mapped = {"zarrweave mmap": zw.scan(path, mmap=True)["b"]}
-    return reading(ours(zw.scan(path), "b") | mapped | peers)
+    mapped = {"zarrweave mmap": zw.scan(path, mmap=True)["a"]}
+    root = zw.scan(path)
+    return reading(ours(root, "a") | mapped | peers | through_references(setting, root))
 
 
 @case("10,000 source files")
@@ -137,11 +141,8 @@ def many_files(setting: Setting) -> Calls:
         np.array(list(map(str, paths)))[:, None, None], 0, lengths[:, None, None], allow=setting.folder
     )
     metadata = {"shape": values.shape, "chunks": (1, 30, 30), "dtype": "<f4", "compressor": zlib.get_config()}
-    zw.Group({"a": zw.Array.from_manifest(manifest, metadata | {"dimension_names": [*"tyx"]})}).save(
-        setting.folder / "refs.json"
-    )
-    peer = zarr.open_array(fsspec_store(setting.folder / "refs.json"), path="a", mode="r", zarr_format=2)
-    return reading(ours(zw.open(setting.folder / "refs.json"), "a") | {"zarr fsspec": peer}, np.s_[:, 4, 5])
+    root = zw.Group({"a": zw.Array.from_manifest(manifest, metadata | {"dimension_names": [*"tyx"]})})
+    return reading(ours(root, "a") | through_references(setting, root), np.s_[:, 4, 5])
 
 
 @case("converted concatenation")

@@ -7,9 +7,10 @@ from typing import Any
 import numcodecs
 import numpy as np
 import tifffile
+import zarr
 from floors import CORES, decode_folder, decode_tiles, decode_touched
 from harness import Calls, Setting, case
-from readers import field, ours, reading, zarr_folder
+from readers import Pointwise, field, ours, reading, zarr_folder
 
 import zarrweave as zw
 
@@ -50,7 +51,8 @@ def tiff(compression: str, predictor: bool, setting: Setting) -> Calls:
     root = zw.scan(path)
     peer = {"tifffile": lambda: tifffile.imread(path, maxworkers=CORES)}
     floor = {"floor": decode_tiles(path)} if compression == "lzw" else {}
-    return reading(ours(root, next(iter(root)))) | peer | floor
+    through_zarr = {"zarr tifffile": zarr.open_array(tifffile.imread(path, aszarr=True), mode="r")}
+    return reading(ours(root, next(iter(root))) | through_zarr) | peer | floor
 
 
 for name in CODECS:
@@ -104,8 +106,7 @@ def strided_uncompressed(setting: Setting) -> Calls:
 
 
 def pointwise(readers: dict[str, Any], key: Any) -> Calls:
-    """xarray takes points in another form, and is left out."""
-    readers = {name: array for name, array in readers.items() if "xarray" not in name}
+    readers |= {name: Pointwise(one.array, one.finish) for name, one in readers.items() if "xarray" in name}
     return with_floor(reading(readers, key, via="vindex"))
 
 

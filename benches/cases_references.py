@@ -14,7 +14,7 @@ import xarray as xr
 import zarr
 import zarr_indexing
 from harness import Calls, Open, Save, Setting, case
-from readers import fsspec_store
+from readers import XARRAY_V2, fsspec_store, through_xarray
 from virtualizarr.manifests import ChunkManifest, ManifestArray
 
 import zarrweave as zw
@@ -45,15 +45,28 @@ def references(setting: Setting, files: int, name: str = "a") -> dict[str, Any]:
     return refs
 
 
+def openers(ours: Path, theirs: Path, name: str, key: Any, **options: Any) -> Calls:
+    """Open from nothing and read a little, through each interface."""
+
+    def by_zarr(store: Any, **format: Any) -> Any:
+        return zarr.open_array(store, path=name, mode="r", **format)[key]
+
+    def by_xarray(source: Any, **engine: Any) -> Any:
+        return through_xarray(source, name, **engine)[key]
+
+    return {
+        "zarrweave": Open(ours, name, key),
+        "zarrweave zarr": lambda: by_zarr(zw.Store(ours)),
+        "zarrweave xarray": lambda: by_xarray(ours, engine="zarrweave"),
+        "zarr fsspec": lambda: by_zarr(fsspec_store(theirs, **options), zarr_format=2),
+        "xarray fsspec": lambda: by_xarray(fsspec_store(theirs, **options), **XARRAY_V2),
+    }
+
+
 def opening(setting: Setting, document: dict[str, Any], name: str = "a", **options: Any) -> Calls:
     path = setting.folder / "refs.json"
     path.write_text(json.dumps({"version": 1} | document))
-    return {
-        "zarrweave": Open(path, name, np.s_[0, 8:12]),
-        "fsspec": lambda: zarr.open_array(fsspec_store(path, **options), path=name, mode="r", zarr_format=2)[
-            0, 8:12
-        ],
-    }
+    return openers(path, path, name, np.s_[0, 8:12], **options)
 
 
 def million(ending: str, setting: Setting) -> Calls:
@@ -65,11 +78,7 @@ def million(ending: str, setting: Setting) -> Calls:
     theirs = path.with_suffix(".json" if ending == "json" else ".parq")
     for each in {path, theirs}:
         root.save(each)
-    middle = np.s_[0, 808:812]
-    return {
-        "zarrweave": Open(path, "a", middle),
-        "fsspec": lambda: zarr.open_array(fsspec_store(theirs), path="a", mode="r", zarr_format=2)[middle],
-    }
+    return openers(path, theirs, "a", np.s_[0, 808:812])
 
 
 for ending in ("json", "parq", "zw"):
@@ -105,7 +114,9 @@ def variables(setting: Setting) -> Calls:
     model, refs = references(setting, 1), {".zgroup": '{"zarr_format": 2}'}
     for n in range(10_000 * setting.scale):
         refs[f"v{n}/.zarray"] = json.dumps(json.loads(model["a/.zarray"]) | {"shape": [1, 12 + n % 9]})
-        refs[f"v{n}/.zattrs"] = json.dumps(json.loads(model["a/.zattrs"]) | {"long_name": f"quantity {n}"})
+        refs[f"v{n}/.zattrs"] = json.dumps(
+            {"_ARRAY_DIMENSIONS": ["t", f"x{n % 9}"], "long_name": f"quantity {n}"}
+        )
         refs |= {f"v{n}/0.{x}": model[f"a/0.{x}"] for x in range(-(-(12 + n % 9) // 4))}
     return opening(setting, {"refs": refs}, "v7")
 

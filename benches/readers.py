@@ -19,6 +19,7 @@ PIPELINES = {
     "zarr fused": "zarr.core.codec_pipeline.FusedCodecPipeline",
     "zarr zarrs": "zarrs.ZarrsCodecPipeline",
 }
+XARRAY_V2 = {"engine": "zarr", "consolidated": False, "zarr_format": 2}
 
 
 class Eager:
@@ -29,6 +30,14 @@ class Eager:
 
     def __getitem__(self, key: Any) -> Any:
         return self.finish(self.array[key])
+
+
+class Pointwise(Eager):
+    """Makes an xarray variable take a mask or index arrays as NumPy does."""
+
+    def __getitem__(self, key: Any) -> Any:
+        indices = key if isinstance(key, tuple) else np.nonzero(key)
+        return super().__getitem__(tuple(xr.Variable("point", index) for index in indices))
 
 
 def field(rng: np.random.Generator, shape: tuple[int, ...], dtype: Any = "f4") -> Any:
@@ -64,7 +73,7 @@ def through_references(setting: Setting, root: Any) -> dict[str, Any]:
     for label in ("zarr", "zarr fused"):
         with zarr.config.set({"codec_pipeline.path": PIPELINES[label]}):
             readers[label] = zarr.open_array(store, path="a", mode="r", zarr_format=2)
-    return readers | {"xarray": through_xarray(store, "a", engine="zarr", consolidated=False, zarr_format=2)}
+    return readers | {"xarray": through_xarray(store, "a", **XARRAY_V2)}
 
 
 def zarr_folder(setting: Setting, values: Any, **options: Any) -> dict[str, Any]:
