@@ -61,7 +61,8 @@ impl Encoding {
             let attr = attr.filter(|attr| !attr.value.is_null() && attr.value.as_str() != Some(""))?;
             let numbers = attr.numbers().filter(|numbers| {
                 let nans = numbers.iter().filter(|number| number.is_nan()).count();
-                let is_nan = nans == numbers.len() || (meta.dtype.is_complex() && nans > 0);
+                let is_nan =
+                    nans == numbers.len() || (meta.dtype.is_complex() && name == "_FillValue" && nans > 0);
                 numbers.len() <= most && (meta.dtype.is_real() || is_nan)
             });
             opaque.extend(numbers.is_none().then(|| (name, attr.value.clone())));

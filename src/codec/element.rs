@@ -43,22 +43,14 @@ fn move_fields<'a, const LEN: usize, const WORD: usize>(
 
 #[multiversion(targets("x86_64+avx2"))]
 pub(crate) fn swap_in_place(word: usize, bytes: &mut [u8]) {
+    #[inline(always)]
+    fn each<const N: usize>(bytes: &mut [u8], swap: impl Fn([u8; N]) -> [u8; N]) {
+        bytes.as_chunks_mut().0.iter_mut().for_each(|word| *word = swap(*word));
+    }
     match word {
-        2 => bytes
-            .as_chunks_mut()
-            .0
-            .iter_mut()
-            .for_each(|word| *word = u16::from_be_bytes(*word).to_le_bytes()),
-        4 => bytes
-            .as_chunks_mut()
-            .0
-            .iter_mut()
-            .for_each(|word| *word = u32::from_be_bytes(*word).to_le_bytes()),
-        8 => bytes
-            .as_chunks_mut()
-            .0
-            .iter_mut()
-            .for_each(|word| *word = u64::from_be_bytes(*word).to_le_bytes()),
+        2 => each(bytes, |word| u16::from_be_bytes(word).to_le_bytes()),
+        4 => each(bytes, |word| u32::from_be_bytes(word).to_le_bytes()),
+        8 => each(bytes, |word| u64::from_be_bytes(word).to_le_bytes()),
         _ => {}
     }
 }

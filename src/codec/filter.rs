@@ -114,7 +114,7 @@ fn map_blocks(
     Ok(out.len())
 }
 
-/// Converts values between numeric types as NumPy's `astype` does.
+/// Converts values between numeric types as NumPy's `astype` does. Booleans come out as 0 or 1, even from booleans.
 pub(crate) fn cast(from_type: &DataType, to_type: &DataType, from: &[u8], to: &mut [u8]) {
     #[multiversion::multiversion(targets("x86_64+avx2"))]
     fn each<S: Numeric, D: Numeric>(from: &[u8], to: &mut [u8]) {

@@ -156,16 +156,26 @@ fn check_reconcilable(parts: &[Array], leaves: &[Leaf]) -> Result<()> {
     for (n, leaf) in leaves {
         let (ours, theirs) = (first.encoding(), leaf.encoding());
         let is_numeric = ours.dtype.is_real() || ours.dtype.is_time();
-        let alike = ours.opaque == theirs.opaque && (!is_numeric || ours == theirs);
+        let rounds =
+            ours.dtype.is_complex() && !ours.opaque.iter().all(|(_, marker)| is_single_precision(marker));
+        let alike = ours.opaque == theirs.opaque && (ours == theirs || !(is_numeric || rounds));
         if let Some((name, _)) = ours.opaque.iter().chain(&theirs.opaque).next().filter(|_| !alike) {
             let shown = |leaf: &Array| {
                 leaf.meta().cf_attrs().get(name).map_or("none".into(), |attr| attr.value.excerpt())
             };
-            let what = format!("the attribute {name:?} is not a number, so the values cannot be converted");
+            let what =
+                format!("the attribute {name:?} is not a real number, so the values cannot be converted");
             return Err(conflict(parts, &what, (*model, shown(first)), (*n, shown(leaf))));
         }
     }
     Ok(())
+}
+
+/// Whether a complex marker means the same value in both complex types.
+fn is_single_precision(marker: &Json) -> bool {
+    let mut parts =
+        marker.as_list().unwrap_or(std::slice::from_ref(marker)).iter().filter_map(Number::from_json);
+    parts.all(|part| part.is_nan() || f64::from(part.to_f64() as f32) == part.to_f64())
 }
 
 fn common_time(parts: &[Array], leaves: &[Leaf]) -> Result<Option<TimeUnits>> {

@@ -48,16 +48,13 @@ impl Task {
         if let Reference::Virtual { source, .. } = &self.reference { Some(source) } else { None }
     }
 
-    /// Where its bytes go, if they are plain elements for one output.
+    /// What is taken from its bytes, if they are plain elements and one output wants them.
     #[inline]
     pub(super) fn only_transfer(&self, leaf: &Leaf) -> Option<(usize, Transfer)> {
         match &self.action {
             Action::Window { output, transfer } => Some((*output, transfer.clone())),
             Action::Decode if leaf.chain.bare_elements().is_some() && leaf.batch.plans().len() == 1 => {
-                let is_whole = |(_, transfer): &(_, Transfer)| {
-                    Some(transfer.count() * leaf.finish.stored_size as u64) == self.size
-                };
-                leaf.transfers(self.chunk).next().filter(is_whole)
+                leaf.transfers(self.chunk).next()
             }
             _ => None,
         }

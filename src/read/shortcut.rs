@@ -39,7 +39,9 @@ impl Array {
         let element_size = self.dtype().size()? as u64;
         let size = pitch.checked_mul(element_size)?;
 
-        let reference = chunked.reference(&coords, &mut Cursor::default()).ok()?;
+        // A request that failed here would only be made again.
+        let at_hand = Some(chunked).filter(|chunked| !chunked.looks_up_remotely(&coords))?;
+        let reference = at_hand.reference(&coords, &mut Cursor::default()).ok()?;
         let Reference::Virtual { source, range } = &reference else { return None };
         if source.is_remote() || reference.length().is_some_and(|length| length != size) {
             return None;

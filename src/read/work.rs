@@ -110,8 +110,8 @@ impl<'a> Worker<'a> {
         }
         if let ([_], Some(word)) = (tasks, leaf.finish.as_swap())
             && let Some((output, run)) = first.only_transfer(leaf)
-            && run.is_contiguous()
-            && run.count() * leaf.finish.stored_size as u64 == range.end - range.start
+            && run.is_run_of(range.end - range.start, leaf.finish.stored_size)
+            && (first.windowed_size().is_some() || first.size == Some(range.end - range.start))
         {
             self.done += run.count();
             let read =
@@ -210,7 +210,7 @@ impl<'a> Worker<'a> {
             (&outputs[output], transfer)
         });
         let Some((output, transfer)) = transfers.next() else { return Ok(()) };
-        let is_whole = transfer.is_contiguous() && Some(transfer.count() * element_size as u64) == task.size;
+        let is_whole = task.size.is_some_and(|size| transfer.is_run_of(size, element_size));
         if is_whole && leaf.finish.is_copy() && leaf.batch.plans().len() == 1 {
             return output
                 .write_run(&transfer, element_size, |out| scratch.decoder.decode_into(codecs, stored, out));

@@ -209,6 +209,12 @@ impl Transfer {
         self.lanes.iter().map(Lane::count).product()
     }
 
+    /// Whether it is contiguous, and moves exactly `bytes`.
+    #[inline]
+    pub(crate) fn is_run_of(&self, bytes: u64, element_size: usize) -> bool {
+        self.is_contiguous() && self.count() * element_size as u64 == bytes
+    }
+
     /// Whether it moves one unbroken run of elements to another.
     #[inline]
     pub(crate) fn is_contiguous(&self) -> bool {

@@ -359,3 +359,21 @@ def test_a_made_up_dimension_name_is_not_trusted_across_files():
 def test_a_tolerance_is_a_distance(tolerance):
     with pytest.raises(ValueError, match="tolerance"):
         zw.concat([group({"t": ("t", [n])}) for n in range(2)], dim="t", tolerance=tolerance)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "ours", "theirs"),
+    [
+        ("c16", {"_FillValue": [1e20, 0]}, {"_FillValue": [1e20, 0]}),
+        ("c8", {}, {"missing_value": [np.nan, 1e20]}),
+    ],
+)
+def test_complex_parts_whose_markers_would_change_meaning_are_refused(dtype, ours, theirs):
+    parts = described(np.array([1e20], "c8"), attrs=ours), described(np.array([1e20], dtype), attrs=theirs)
+    with pytest.raises(zw.ConcatError, match="not a real number"):
+        zw.concat(parts)
+
+
+def test_complex_parts_keep_a_marker_that_both_types_hold():
+    parts = [described(np.array([-9, 1j], dtype), attrs={"_FillValue": [-9, 0]}) for dtype in ("c8", "c16")]
+    np.testing.assert_array_equal(opened(zw.Group({"v": zw.concat(parts)})).v, [np.nan, 1j, np.nan, 1j])

@@ -370,3 +370,12 @@ def test_a_malformed_location_keeps_its_secret(location, web):
     with pytest.raises(zw.Error) as raised:
         zw.open({"version": 1, "templates": {"a": "x"}, "refs": refs}, allow=web.url)[...]
     assert "hunter2" not in str(raised.value)
+
+
+@pytest.mark.parametrize("key", [np.s_[0:2], np.s_[0:4:2]])
+def test_a_partition_that_fails_is_asked_for_only_as_often_as_allowed(key, web):
+    zw.open(publish(np.arange(4))).save("a.parq")
+    web.script = lambda exchange: exchange.path.endswith("refs.0.parq") and exchange.answer(503)
+    with pytest.raises(zw.SourceError, match="503"):
+        zw.open(f"{web.url}/a.parq", retries=0)["v"][key]
+    assert sum(exchange.path.endswith("refs.0.parq") for exchange in web.log) == 1

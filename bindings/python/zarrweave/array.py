@@ -34,7 +34,7 @@ from .progress import INTERRUPTIBLE, Progress, watching
 from .selection import Box, Indexing, Selection, as_box
 
 # Looked up once, since a small read takes only microseconds.
-_read_rows, _read_box = lib.zw_array_read_rows, lib.zw_array_read_watched
+_read_rows, _read_watched = lib.zw_array_read_rows, lib.zw_array_read_watched
 _empty, _from_buffer, _new = np.empty, ffi.from_buffer, ffi.new
 
 _NUMBERS = (
@@ -245,7 +245,7 @@ class Array(Node):
 
     def _read_box(self, box: Box, out: NDArray[Any]) -> NDArray[Any]:
         (start, count, step, _), error = box, _new(ERROR_SLOT)
-        if status := _read_box(
+        if status := _read_watched(
             self._handle, start, count, step, len(start), _from_buffer(out), out.nbytes, INTERRUPTIBLE, error
         ):
             raise failure(status, error[0])

@@ -41,6 +41,9 @@ class LazyValues(BackendArray):
 
 
 def _preferred_chunks(array: Array) -> list[int | tuple[int, ...]]:
+    regular = array.grid._chunk_shape()
+    if regular is not None and math.prod(regular) * array.dtype.itemsize <= _TASK_BYTES:
+        return [min(size, length) or 1 for size, length in zip(regular, array.shape, strict=True)]
     axes = [array.grid.runs(axis) or [(1, 1)] for axis in range(array.ndim)]
     for axis in range(array.ndim if array.grid.by_element else 0):
         largest = [max(size for size, _ in runs) for runs in axes]

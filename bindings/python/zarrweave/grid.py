@@ -65,13 +65,21 @@ class Grid:
         return grid
 
     @cached_property
-    def _facts(self) -> list[dict[str, Any]]:
-        return [get_json(lib.zw_grid_describe, self._handle, write) for write in (False, True)]
+    def _facts(self) -> Any:
+        return get_json(lib.zw_grid_describe, self._handle, False)
+
+    @cached_property
+    def _write_facts(self) -> Any:
+        return get_json(lib.zw_grid_describe, self._handle, True)
+
+    def _chunk_shape(self, write: bool = False) -> list[int] | None:
+        shape: list[int] | None = (self._write_facts if write else self._facts)["chunk_shape"]
+        return shape
 
     @cached_property
     def shape(self) -> tuple[int, ...]:
         """The array's shape."""
-        return tuple(self._facts[0]["shape"])
+        return tuple(self._facts["shape"])
 
     @property
     def ndim(self) -> int:
@@ -80,7 +88,7 @@ class Grid:
     @property
     def grid_shape(self) -> tuple[int, ...]:
         """The number of chunks along each axis."""
-        return tuple(self._facts[0]["grid_shape"])
+        return tuple(self._facts["grid_shape"])
 
     @property
     def nchunks(self) -> int:
@@ -89,19 +97,19 @@ class Grid:
     @property
     def is_regular(self) -> bool:
         """Whether every chunk, and every shard, is stored with one shape."""
-        return all(facts["chunk_shape"] is not None for facts in self._facts)
+        return None not in (self._chunk_shape(), self._chunk_shape(write=True))
 
     @property
     def is_sharded(self) -> bool:
-        return bool(self._facts[0]["sharded"])
+        return bool(self._facts["sharded"])
 
     @property
     def by_element(self) -> bool:
         """Whether chunks are uncompressed, so that single elements can be fetched."""
-        return bool(self._facts[0]["by_element"])
+        return bool(self._facts["by_element"])
 
     def _unit(self, write: bool) -> tuple[int, ...] | Sizes:
-        shape = self._facts[write]["chunk_shape"]
+        shape = self._chunk_shape(write)
         return self.sizes(write=write, stored=True) if shape is None else tuple(shape)
 
     @property
@@ -233,7 +241,11 @@ class Grid:
 
     def __reduce__(self) -> tuple[Any, ...]:
         # The arguments cannot say what only the codecs decide, such as `by_element`.
-        return type(self), self._given or self._arguments(), {"_facts": self._facts}
+        return (
+            type(self),
+            self._given or self._arguments(),
+            {"_facts": self._facts, "_write_facts": self._write_facts},
+        )
 
     def __repr__(self) -> str:
         from reprlib import repr as short
