@@ -1,6 +1,7 @@
 """Reads through references into NetCDF, HDF5 and other files."""
 
 import os
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -114,8 +115,7 @@ def tiny_chunks(setting: Setting) -> Calls:
     ) | {"h5py": by_bands}
 
 
-@case("NetCDF3 record variables")
-def netcdf3(setting: Setting) -> Calls:
+def netcdf3(mmap: bool, setting: Setting) -> Calls:
     path, dims = setting.folder / "records.nc", ("time", "y", "x")
     variables = {name: (dims, field(setting.rng, (3000 * setting.scale, 40, 50))) for name in "bac"}
     xr.Dataset(variables).to_netcdf(path, format="NETCDF3_64BIT", engine="scipy", unlimited_dims=["time"])
@@ -125,9 +125,12 @@ def netcdf3(setting: Setting) -> Calls:
         "netCDF4": source["a"],
         "xarray scipy": through_xarray(path, "a", engine="scipy", mask_and_scale=False),
     }
-    mapped = {"zarrweave mmap": zw.scan(path, mmap=True)["a"]}
-    root = zw.scan(path)
-    return reading(ours(root, "a") | mapped | peers | through_references(setting, root))
+    root = zw.scan(path, mmap=mmap)
+    return reading(ours(root, "a") | peers | through_references(setting, root))
+
+
+case("NetCDF3 record variables")(partial(netcdf3, False))
+case("NetCDF3, mmap=True")(partial(netcdf3, True))
 
 
 @case("10,000 source files")

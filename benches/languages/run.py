@@ -48,8 +48,15 @@ from harness import CASES, Open, Read, Save, Setting  # noqa: E402
 from run import milliseconds, print_head, print_row  # noqa: E402
 
 PEERS = ("GDAL", "GDAL, threads", "ncdf4")
-# These time what only Python has.
-PYTHON_ONLY = ("join manifests", "plan a box", "iterate over a plan", "import", "command line")
+# These time what only Python has, or an option that the drivers do not take.
+PYTHON_ONLY = (
+    "NetCDF3, mmap=True",
+    "join manifests",
+    "plan a box",
+    "iterate over a plan",
+    "import",
+    "command line",
+)
 STARTUP = "load the library"
 # Whether glibc gives freed pages back between rounds would otherwise turn on each driver's last allocation.
 STEADY_HEAP = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**30)}
