@@ -41,7 +41,7 @@ impl Values {
     }
 }
 
-fn keys(operation: &str, shape: &[u64], numbers: &[i64]) -> Vec<Vec<Index>> {
+fn keys(operation: &str, shape: &[u64], numbers: &[i64]) -> Vec<Vec<Index<'static>>> {
     let slice = |n: &[i64]| Index::Slice { start: Some(n[0]), stop: Some(n[0] + n[1] * n[2]), step: n[2] };
     match operation {
         "rows" => vec![vec![numbers.to_vec().into()]],
@@ -49,7 +49,7 @@ fn keys(operation: &str, shape: &[u64], numbers: &[i64]) -> Vec<Vec<Index>> {
         "mask" => {
             let mut values = vec![false; shape.iter().product::<u64>() as usize];
             numbers.iter().for_each(|&n| values[n as usize] = true);
-            vec![vec![Index::Mask { shape: shape.to_vec(), values }]]
+            vec![vec![Index::Mask { shape: shape.to_vec(), values: values.into() }]]
         }
         _ => numbers.chunks(3 * shape.len()).map(|key| key.chunks(3).map(slice).collect()).collect(),
     }

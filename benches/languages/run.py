@@ -291,7 +291,9 @@ def first_rounds(rounds: dict[str, Round], dump: Path, is_right: Callable[[str],
 def measure(case: str, programs: dict[str, Command], options: argparse.Namespace) -> Cells:
     if case == STARTUP:
         commands = programs | {"Command": [*programs["Command"], "--help"]}
-        return race({name: partial(whole_process, commands[name]) for name in programs}, options.seconds)
+        rounds = {name: partial(whole_process, commands[name]) for name in programs}
+        rounds["Julia"]("")  # Its first start compiles the package.
+        return race(rounds, options.seconds)
     with tempfile.TemporaryDirectory() as temporary, ExitStack() as scope:
         folder, rng = Path(temporary), np.random.default_rng(options.seed)
         calls = CASES[case](Setting(folder, rng, options.scale, True, scope))

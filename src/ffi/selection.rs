@@ -1,5 +1,6 @@
 //! Selections.
 
+use std::borrow::Cow;
 use std::ffi::c_void;
 
 use super::status::{boundary, zw_error, zw_status};
@@ -54,16 +55,15 @@ pub struct zw_index {
 }
 
 impl zw_index {
-    unsafe fn values<T: Copy, U>(&self, convert: impl Fn(T) -> U) -> Result<(Vec<u64>, Vec<U>)> {
+    unsafe fn values<T>(&self) -> Result<(Vec<u64>, &[T])> {
         let shape = items(self.shape, self.ndim, "shape")?;
-        let given =
-            items(self.values.cast::<T>(), limits::product(shape.iter().copied())? as usize, "values")?;
-        let mut values = limits::with_capacity(given.len() as u64)?;
-        values.extend(given.iter().copied().map(convert));
-        Ok((shape.into(), values))
+        Ok((
+            shape.into(),
+            items(self.values.cast(), limits::product(shape.iter().copied())? as usize, "values")?,
+        ))
     }
 
-    unsafe fn to_index(&self) -> Result<Index> {
+    unsafe fn to_index(&self) -> Result<Index<'_>> {
         let bound = |bound| Some(bound).filter(|&bound| bound != ZW_OMITTED);
         Ok(match self.kind {
             ZW_INDEX_AT => Index::At(self.start),
@@ -73,14 +73,25 @@ impl zw_index {
             ZW_INDEX_ELLIPSIS => Index::Ellipsis,
             ZW_INDEX_NEW_AXIS => Index::NewAxis,
             ZW_INDEX_ARRAY => {
-                self.values(|position: i64| position).map(|(shape, values)| Index::Array { shape, values })?
+                self.values().map(|(shape, values)| Index::Array { shape, values: values.into() })?
             }
             ZW_INDEX_MASK => {
-                self.values(|flag: u8| flag != 0).map(|(shape, values)| Index::Mask { shape, values })?
+                let (shape, flags) = self.values()?;
+                Index::Mask { shape, values: as_booleans(flags)? }
             }
             other => bail!(Argument, "{other} is not a kind of index"),
         })
     }
+}
+
+/// To C, any byte but 0 is true.
+unsafe fn as_booleans(flags: &[u8]) -> Result<Cow<'_, [bool]>> {
+    if flags.iter().fold(0, |bits, flag| bits | flag) <= 1 {
+        return Ok(std::slice::from_raw_parts(flags.as_ptr().cast::<bool>(), flags.len()).into());
+    }
+    let mut booleans = limits::with_capacity(flags.len() as u64)?;
+    booleans.extend(flags.iter().map(|&flag| flag != 0));
+    Ok(booleans.into())
 }
 
 /// Resolves `count` index items against an array of `shape`, with NumPy's meaning. Axes that are left

@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use once_cell::race::OnceBox;
 use smallvec::SmallVec;
 
 pub(crate) type Factors = SmallVec<[Factor; 4]>;
@@ -56,7 +57,9 @@ pub struct Points {
 struct Table {
     axes: Axes,
     coords: Vec<u64>,
-    out: Vec<u64>,
+    count: usize,
+    /// Points in the order given have their row for a position, and need the list only if it is asked for.
+    out: OnceBox<Vec<u64>>,
 }
 
 impl Span {
@@ -75,15 +78,19 @@ impl Span {
 impl Points {
     /// `coords` holds one index per axis for each position in `out`.
     pub(crate) fn new(axes: Axes, coords: Vec<u64>, out: Vec<u64>) -> Self {
-        Self { rows: 0..out.len(), table: Table { axes, coords, out }.into() }
+        let points = Self::in_order(axes, coords, out.len() as u64);
+        let _ = points.table.out.set(out.into());
+        points
     }
 
     /// Points that go to the output in the order given.
     pub(crate) fn in_order(axes: Axes, coords: Vec<u64>, count: u64) -> Self {
-        let mut out = Vec::with_capacity(count as usize);
-        crate::limits::prefer_huge_pages(out.spare_capacity_mut());
-        out.extend(0..count);
-        Self::new(axes, coords, out)
+        let count = count as usize;
+        Self { rows: 0..count, table: Table { axes, coords, count, out: OnceBox::new() }.into() }
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.rows.len()
     }
 
     /// The array's axes that each point has an index for.
@@ -99,13 +106,20 @@ impl Points {
 
     /// Each point's output position.
     pub fn out(&self) -> &[u64] {
-        &self.table.out[self.rows.clone()]
+        &self.table.out.get_or_init(|| Box::new((0..self.table.count as u64).collect()))[self.rows.clone()]
+    }
+
+    /// Gives the output position of a row.
+    #[inline]
+    pub(crate) fn positions(&self) -> impl Fn(usize) -> u64 {
+        let (listed, first) = (self.table.out.get().map(Vec::as_slice), self.rows.start);
+        move |row| listed.map_or((first + row) as u64, |out| out[first + row])
     }
 
     /// Each point's indices and output position.
     pub(crate) fn iter(&self) -> impl ExactSizeIterator<Item = (&[u64], u64)> {
-        let (coords, width) = (self.coords(), self.axes().len());
-        self.out().iter().enumerate().map(move |(row, &out)| (&coords[row * width..][..width], out))
+        let (coords, width, position) = (self.coords(), self.axes().len(), self.positions());
+        (0..self.len()).map(move |row| (&coords[row * width..][..width], position(row)))
     }
 
     pub(crate) fn slice(&self, rows: Range<usize>) -> Self {
@@ -137,7 +151,7 @@ impl Factor {
     pub fn count(&self) -> u64 {
         match &self.picks {
             Picks::Span(span) => span.count,
-            Picks::Points(points) => points.rows.len() as u64,
+            Picks::Points(points) => points.len() as u64,
         }
     }
 

@@ -11,7 +11,7 @@ use crate::limits;
 
 /// One item of an index expression. Negative positions count from the end.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Index {
+pub enum Index<'a> {
     /// One position; the axis is dropped.
     At(i64),
     /// A slice with Python's meaning: bounds are clamped, and a negative step runs backwards.
@@ -32,14 +32,14 @@ pub enum Index {
         /// Its shape.
         shape: Vec<u64>,
         /// Its positions, in C order.
-        values: Vec<i64>,
+        values: Cow<'a, [i64]>,
     },
     /// A boolean mask over as many axes as it has.
     Mask {
         /// Its shape.
         shape: Vec<u64>,
         /// Its flags, in C order.
-        values: Vec<bool>,
+        values: Cow<'a, [bool]>,
     },
 }
 
@@ -55,7 +55,7 @@ pub enum Indexing {
     Points,
 }
 
-/// An array of [`Index`] items from integers, ranges, vectors of positions and `Index` values.
+/// An array of [`Index`] items from integers, ranges, vectors or slices of positions, and `Index` values.
 #[macro_export]
 macro_rules! index {
     ($($item:expr),* $(,)?) => { [$($crate::Index::from($item)),*] };
@@ -63,7 +63,7 @@ macro_rules! index {
 
 macro_rules! index_from {
     ($($source:ty => |$value:pat_param| $index:expr;)*) => {$(
-        impl From<$source> for Index {
+        impl<'a> From<$source> for Index<'a> {
             fn from($value: $source) -> Self {
                 $index
             }
@@ -77,7 +77,8 @@ index_from! {
     RangeFrom<i64> => |range| Index::Slice { start: Some(range.start), stop: None, step: 1 };
     RangeTo<i64> => |range| Index::Slice { start: None, stop: Some(range.end), step: 1 };
     RangeFull => |_| Index::Slice { start: None, stop: None, step: 1 };
-    Vec<i64> => |values| Index::Array { shape: vec![values.len() as u64], values };
+    Vec<i64> => |values| Index::Array { shape: vec![values.len() as u64], values: values.into() };
+    &'a [i64] => |values| Index::Array { shape: vec![values.len() as u64], values: values.into() };
 }
 
 /// The indices that one item gives for its axes, before broadcasting.
@@ -87,7 +88,7 @@ struct Column<'a> {
     coords: Cow<'a, [u64]>,
 }
 
-impl Index {
+impl Index<'_> {
     fn axes_used(&self) -> usize {
         match self {
             Index::Ellipsis | Index::NewAxis => 0,
@@ -115,7 +116,7 @@ impl Index {
                     return Ok(Column { axes, shape: shape.clone(), coords: as_given.into() });
                 }
                 let mut coords = limits::with_capacity(values.len() as u64)?;
-                for &position in values {
+                for &position in values.iter() {
                     coords.push(resolve(position, axis, array_shape)?);
                 }
                 (shape.clone(), coords)

@@ -28,7 +28,7 @@ pub(super) fn sort_by_cell(cuts: &impl Cuts, points: &Points) -> Result<Sorted> 
 /// Counts the points in each cell of the box around them, unless it has far more cells than there are points.
 #[inline(always)]
 fn by_counting(cuts: &impl Cuts, points: &Points, width: usize) -> Result<Option<Sorted>> {
-    let (axes, count, all) = (points.axes(), points.out().len(), || points.coords().chunks_exact(width));
+    let (axes, count, all) = (points.axes(), points.len(), || points.coords().chunks_exact(width));
     let mut bounds = vec![(u64::MAX, 0); width];
     for point in all() {
         for ((low, high), &index) in bounds[..width].iter_mut().zip(point) {
@@ -63,7 +63,7 @@ fn by_counting(cuts: &impl Cuts, points: &Points, width: usize) -> Result<Option
     }
     starts.push(count);
     let (mut local, mut out) = (limits::zeroed((count * width) as u64)?, limits::zeroed(count as u64)?);
-    for (point, &position) in all().zip(points.out()) {
+    for (point, position) in all().zip((0..count).map(points.positions())) {
         let row = &mut next[key(point)];
         for ((local, ruler), &index) in local[*row * width..][..width].iter_mut().zip(rulers).zip(point) {
             *local = ruler.place(index).1;
@@ -109,7 +109,7 @@ impl<'a, C: Cuts> Ruler<'a, C> {
 }
 
 fn by_comparing(cuts: &impl Cuts, points: &Points) -> Result<Sorted> {
-    let (axes, all, width, count) = (points.axes(), points.coords(), points.axes().len(), points.out().len());
+    let (axes, all, width, count) = (points.axes(), points.coords(), points.axes().len(), points.len());
     if count > 1 << 20 {
         limits::check_room(count as u64 * (48 + 24 * width as u64))?;
     }
@@ -139,6 +139,6 @@ fn by_comparing(cuts: &impl Cuts, points: &Points) -> Result<Sorted> {
         point.iter().zip(&spans).for_each(|(index, span)| local.push(index - span.start));
     }
     starts.push(rows.len());
-    let out = rows.into_iter().map(|row| points.out()[row]).collect();
+    let out = rows.into_iter().map(points.positions()).collect();
     Ok(Sorted { points: Points::new(axes.into(), local, out), cells, starts })
 }
