@@ -144,7 +144,9 @@ def many_files(setting: Setting) -> Calls:
         np.array(list(map(str, paths)))[:, None, None], 0, lengths[:, None, None], allow=setting.folder
     )
     metadata = {"shape": values.shape, "chunks": (1, 30, 30), "dtype": "<f4", "compressor": zlib.get_config()}
-    root = zw.Group({"a": zw.Array.from_manifest(manifest, metadata | {"name": "a", "dimension_names": [*"tyx"]})})
+    root = zw.Group(
+        {"a": zw.Array.from_manifest(manifest, metadata | {"name": "a", "dimension_names": [*"tyx"]})}
+    )
     return reading(ours(root, "a") | through_references(setting, root), np.s_[:, 4, 5])
 
 

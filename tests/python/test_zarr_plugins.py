@@ -284,3 +284,13 @@ def test_zarr_is_handed_exactly_what_was_assigned_or_nothing(dtype, given, expec
         assert theirs[:].tolist() == expected
         ours[1] = expected[0]
         assert theirs[:].tolist() == [expected[0]] * 2
+
+
+def test_many_points_are_read_in_several_steps():
+    values, rng = noise((300, 700), "f4"), np.random.default_rng(0)
+    zarr.create_array("many.zarr", data=values, chunks=(70, 90))
+    with zw.enable():
+        array = zarr.open_array("many.zarr", mode="r")
+    points = tuple(rng.integers(0, n, 150_000) for n in values.shape)
+    for key in points, tuple(map(np.sort, points)), values > 3:
+        assert_same(array.vindex[key], values[key])

@@ -23,7 +23,7 @@ from ..array import Array
 from ..errors import FormatError, LimitError
 from ..metadata import zarr_document
 from .codec import BytesCodec
-from .selections import whole_selection
+from .selections import Read, whole_reads
 from .store import Store
 
 # v3 codecs that zarr and zarrweave decode alike. Filters on values are not among them.
@@ -124,6 +124,14 @@ class _Target:
         return len(batch) * math.prod(batch[0][1].shape) <= _QUICK_DECODED
 
 
+def _fill(values: NDArray[Any], array: Array, reads: Iterable[Read]) -> None:
+    for key, indexing, places in reads:
+        if places is None:
+            array.read(key, values, indexing=indexing)
+        else:
+            values[places] = array.read(key, indexing=indexing)
+
+
 class CodecPipeline(BatchedCodecPipeline):
     """Reads natively from a `zarrweave.Store` or a local Zarr folder. All else is zarr's own pipeline."""
 
@@ -161,16 +169,15 @@ class CodecPipeline(BatchedCodecPipeline):
         if not (array.dtype == values.dtype or np.can_cast(array.dtype, values.dtype, "equiv")):
             return False
         chunk_shape = batch[0][1].shape if target.is_regular else None
-        found = whole_selection(
+        found = whole_reads(
             batch, lambda key: target.split_key(key)[1], values.shape, drop_axes, array, chunk_shape
         )
         if found is None:
             return False
-        key, indexing = found
         if target.is_quick(array, batch, values.size):
-            array.read(key, values, indexing=indexing)
+            _fill(values, array, found)
         else:
-            await asyncio.to_thread(array.read, key, values, indexing=indexing)
+            await asyncio.to_thread(_fill, values, array, found)
         return True
 
 

@@ -1,18 +1,31 @@
 """zarr hands a pipeline a selection cut into chunks. This puts it back together."""
 
-import math
-from collections.abc import Callable
-from typing import Any
+import itertools
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..array import Array
 from ..selection import Indexing
 
-Found = tuple[tuple[Any, ...], Indexing] | None
+# Points are read about this many at a time, which keeps their lists in the processor's cache.
+_POINTS_PER_READ = 1 << 16
 
 
-def whole_selection(
+class Read(NamedTuple):
+    """A selection, and the places in the output that it fills if not all of them."""
+
+    key: tuple[Any, ...]
+    indexing: Indexing
+    places: NDArray[np.intp] | None = None
+
+
+Found = Iterable[Read] | None
+
+
+def whole_reads(
     batch: list[Any],
     coords_of: Callable[[str], list[int]],
     out_shape: tuple[int, ...],
@@ -20,7 +33,7 @@ def whole_selection(
     array: Array,
     chunk_shape: tuple[int, ...] | None,
 ) -> Found:
-    """The selection that fills an output of `out_shape` as `batch` would; None if it has an unknown form.
+    """The reads that fill an output of `out_shape` as `batch` would; None if it has an unknown form.
 
     `chunk_shape` is that of zarr's grid if it is regular, and otherwise that grid is the array's own.
     """
@@ -39,7 +52,7 @@ def whole_selection(
 
     _, _, inside, out, _ = batch[0]
     if not isinstance(out, tuple):
-        return _points(batch, origin, out_shape)
+        return _points(batch, origin) if len(out_shape) == 1 else None
     if not any(isinstance(item, np.ndarray) for item in inside):
         return _box(batch[0], batch[-1], origin, out_shape)
     return _outer(batch, origin, out_shape, drop_axes)
@@ -56,15 +69,18 @@ def _box(first: Any, last: Any, origin: Callable[[Any], list[int]], out_shape: t
             shape.append(len(range(a.start + low, b.stop + high, a.step or 1)))
         else:
             key.append(int(a) + low)
-    return (tuple(key), "numpy") if tuple(shape) == out_shape else None
+    return [Read(tuple(key), "numpy")] if tuple(shape) == out_shape else None
 
 
-def _points(batch: list[Any], origin: Callable[[Any], list[int]], out_shape: tuple[int, ...]) -> Found:
-    points = np.empty((len(batch[0][2]), math.prod(out_shape)), np.intp)
-    for entry in batch:
-        for row, indices, start in zip(points, entry[2], origin(entry), strict=True):
-            row[entry[3]] = indices + start
-    return (tuple(points), "points") if len(out_shape) == 1 else None
+def _points(batch: list[Any], origin: Callable[[Any], list[int]]) -> Iterator[Read]:
+    ends = np.cumsum([len(entry[2][0]) for entry in batch])
+    for _, shares in itertools.groupby(
+        zip(ends // _POINTS_PER_READ, batch, strict=True), lambda pair: pair[0]
+    ):
+        entries = [entry for _, entry in shares]
+        points = [list(map(np.add, entry[2], origin(entry))) for entry in entries]
+        places = np.r_[tuple(entry[3] for entry in entries)]
+        yield Read(tuple(map(np.concatenate, zip(*points, strict=True))), "points", places)
 
 
 def _outer(
@@ -95,7 +111,7 @@ def _outer(
         _as_slice(next(arrays)) if axis in spread else np.ravel(item)[0] + starts[axis]
         for axis, item in enumerate(inside)
     )
-    return key, "outer"
+    return [Read(key, "outer")]
 
 
 def _flat(item: Any) -> Any:
