@@ -29,7 +29,12 @@ struct Entry {
     members: Vec<usize>,
 }
 
-pub(super) type Listed<'a> = (&'a str, Option<Arc<ArrayDocument>>);
+pub(super) struct Listed<'a> {
+    pub place: usize,
+    pub path: &'a str,
+    /// `None` for a type that we lack, which fails only when the array is used.
+    pub document: Option<Arc<ArrayDocument>>,
+}
 
 pub(super) fn is_array(document: &Json) -> bool {
     document.get("node_type").as_str().map_or(!document.get("shape").is_null(), |kind| kind == "array")
@@ -89,12 +94,13 @@ impl Catalog {
     }
 
     /// Every array's path and metadata, apart from v2 attributes. Equal texts are parsed once.
-    /// An array of a type that we lack has `None`, and fails only when it is used.
     pub(super) fn arrays(&self) -> Result<Vec<Listed<'_>>> {
         let (mut arrays, mut known) = (Vec::new(), foldhash::HashMap::default());
-        for (path, entry) in self.0.iter().filter(|(_, entry)| !entry.main.is_null()) {
+        for (place, (path, entry)) in
+            self.0.iter().enumerate().filter(|(_, (_, entry))| !entry.main.is_null())
+        {
             if let Some(array) = entry.main.as_str().and_then(|text| known.get(text)) {
-                arrays.push((path.as_str(), Option::clone(array)));
+                arrays.push(Listed { place, path, document: Option::clone(array) });
                 continue;
             }
             let blame = |error: crate::Error| error.at(format_args!("the metadata of \"/{path}\""));
@@ -104,17 +110,17 @@ impl Catalog {
                     (!ArrayDocument::has_foreign_type(&document)).then(|| ArrayDocument::parse(&document));
                 let array = array.transpose().map_err(blame)?.map(Arc::new);
                 known.extend(entry.main.as_str().map(|text| (text, array.clone())));
-                arrays.push((path, array));
+                arrays.push(Listed { place, path, document: array });
             }
         }
         Ok(arrays)
     }
 
-    /// The root. `chunks_of` is called with each array's path and metadata when that array is first used.
+    /// The root. `chunks_of` is called with each array's place, path and metadata when that array is first used.
     pub(super) fn open(
         self,
         label: &Label,
-        chunks_of: impl Fn(&str, &ArrayDocument) -> Result<Chunks> + Send + Sync + 'static,
+        chunks_of: impl Fn(usize, &str, &ArrayDocument) -> Result<Chunks> + Send + Sync + 'static,
     ) -> Result<Node> {
         ensure!(
             !self.0.is_empty(),
@@ -139,7 +145,7 @@ impl<F> Opened<F> {
     }
 }
 
-impl<F: Fn(&str, &ArrayDocument) -> Result<Chunks> + Send + Sync + 'static> Opened<F> {
+impl<F: Fn(usize, &str, &ArrayDocument) -> Result<Chunks> + Send + Sync + 'static> Opened<F> {
     fn into_node(self) -> Result<Node> {
         let (path, entry) = self.entry(self.place);
         let blame = |error: crate::Error| error.at(format_args!("the metadata of \"/{path}\""));
@@ -151,7 +157,7 @@ impl<F: Fn(&str, &ArrayDocument) -> Result<Chunks> + Send + Sync + 'static> Open
             ensure!(entry.members.is_empty(), Format, "{} cannot have members", self.label);
             let array = ArrayDocument::parse(&document).map_err(blame)?;
             return array
-                .with_chunks(self.tree.1(path, &array)?, self.label.clone())
+                .with_chunks(self.tree.1(self.place, path, &array)?, self.label.clone())
                 .map(Node::Array)
                 .map_err(blame);
         }
@@ -160,7 +166,7 @@ impl<F: Fn(&str, &ArrayDocument) -> Result<Chunks> + Send + Sync + 'static> Open
     }
 }
 
-impl<F: Fn(&str, &ArrayDocument) -> Result<Chunks> + Send + Sync + 'static> Members for Opened<F> {
+impl<F: Fn(usize, &str, &ArrayDocument) -> Result<Chunks> + Send + Sync + 'static> Members for Opened<F> {
     fn names(&self) -> Result<Vec<String>> {
         let paths = self.entry(self.place).1.members.iter().map(|&member| self.entry(member).0);
         Ok(paths.map(|path| path.rsplit('/').next().unwrap_or(path).into()).collect())

@@ -58,7 +58,7 @@ fn open_parquet(_: &Arc<Source>, _: &Json, _: Stamp, _: &Label) -> Result<Node> 
 
 fn consolidated(folder: &Arc<Source>, catalog: Catalog, label: &Label) -> Result<Node> {
     let folder = folder.clone();
-    catalog.open(label, move |path, document| Ok(document.folder(&folder.child(path))))
+    catalog.open(label, move |_, path, document| Ok(document.folder(&folder.child(path))))
 }
 
 /// The node whose metadata `file` holds `document`.

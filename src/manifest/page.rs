@@ -92,7 +92,7 @@ pub(crate) struct Page {
 
 impl Page {
     #[inline]
-    pub(super) fn get(&self, cell: u64) -> Reference {
+    pub(crate) fn get(&self, cell: u64) -> Reference {
         let row = self.cells.as_ref().map_or(Some(cell as usize), |cells| cells.get_index_of(&cell));
         self.targets.reference(row.and_then(|row| self.entries.get(row).copied()).unwrap_or(Entry::MISSING))
     }

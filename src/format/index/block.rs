@@ -188,6 +188,10 @@ impl<'a> BlockWriter<'a> {
 
     pub(super) fn block(&mut self, bytes: &[u8]) -> Result<Pointer> {
         check_size(bytes.len() as u64)?;
+        // Negative levels build no tables, which for a small block would cost a reader more than all the rest.
+        self.compressor
+            .set_compression_level(if bytes.len() < 1024 { -50 } else { 1 })
+            .map_err(write_failed)?;
         let stored = self.compressor.compress(bytes).map_err(write_failed)?;
         self.out.write_all(&stored).map_err(write_failed)?;
         let pointer = Pointer { offset: self.offset, len: stored.len() as u32, crc: crc32c::crc32c(&stored) };

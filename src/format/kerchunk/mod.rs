@@ -1,5 +1,6 @@
 //! Kerchunk JSON, versions 0 and 1.
 
+mod collect;
 mod generate;
 mod read;
 mod references;

@@ -2,17 +2,16 @@
 
 use std::sync::Arc;
 
-use indexmap::{IndexMap, IndexSet};
+use indexmap::IndexSet;
 
+use super::collect::Collector;
 use super::template::Templates;
-use crate::array::{Chunks, KeyEncoding, Label, Node};
-use crate::error::{Result, bail, ensure, error};
-use crate::format::ArrayDocument;
+use crate::array::{Chunks, Label, Node};
+use crate::error::{Result, ensure, error};
 use crate::format::catalog::{Catalog, METADATA_FILES};
-use crate::grid::{self, Coords};
 use crate::json::Json;
 use crate::limits;
-use crate::manifest::{Entry, Manifest, Page, PageBuilder, Reference, Targets, cell_count};
+use crate::manifest::{Entry, Manifest, Reference, Targets};
 use crate::source::{self, Access};
 
 const LONGEST_KEY: usize = u16::MAX as usize;
@@ -30,61 +29,6 @@ pub(super) struct References {
     keys: Vec<u8>,
     last_key: Vec<u8>,
     entries: Vec<Entry>,
-}
-
-/// An array that is collecting its chunks.
-struct Collecting {
-    keys: KeyEncoding,
-    grid_shape: Coords,
-    page: PageBuilder,
-    /// Chunks past the end of the first axis.
-    surplus: std::collections::BTreeSet<Coords>,
-}
-
-impl Collecting {
-    fn new(document: Arc<ArrayDocument>) -> Self {
-        let (page, surplus) = Default::default();
-        Self { keys: document.keys, grid_shape: document.grid.grid_shape(), page, surplus }
-    }
-
-    /// kerchunk leaves keys past the first axis when files have more records than their coordinate has values.
-    /// Whole records after a complete grid cannot stand for anything inside it, so they are only reported.
-    fn into_page(mut self, path: &str) -> Result<Page> {
-        let cells = cell_count(&self.grid_shape)?;
-        let Some((first, last)) = self.surplus.first().zip(self.surplus.last()) else {
-            return self.page.finish(cells);
-        };
-        let what = format!("the chunk {first:?} is outside the grid of {:?} chunks", self.grid_shape);
-        let whole_records =
-            (last[0] + 1 - self.grid_shape[0]).saturating_mul(cell_count(&self.grid_shape[1..])?);
-        self.page.oddity = Some(format!("array {path:?}: {what}, and is not read"));
-        let page = self.page.finish(cells)?;
-        ensure!(
-            self.surplus.len() as u64 == whole_records && page.iter().count() as u64 == cells,
-            Format,
-            "{what}"
-        );
-        Ok(page)
-    }
-
-    /// Takes a key that is not one of the grid's.
-    #[cold]
-    fn add_surplus(&mut self, key: &[u8], start: usize) -> Result<()> {
-        let (keys, mut unbounded) = (self.keys, self.grid_shape.clone());
-        if let [records, _, ..] = unbounded.as_mut_slice() {
-            *records = u64::MAX;
-        }
-        let Some(coords) = keys.parse(&key[start..], &unbounded) else {
-            let (key, shape, example) =
-                (String::from_utf8_lossy(key), &self.grid_shape, keys.key(&vec![0; unbounded.len()]));
-            bail!(
-                Format,
-                "the key {key:?} does not fit its array, whose grid has {shape:?} chunks and whose keys look like {example:?}"
-            );
-        };
-        self.surplus.insert(coords);
-        Ok(())
-    }
 }
 
 impl References {
@@ -153,61 +97,36 @@ impl References {
         for (key, entry) in &self.metadata {
             add_document(&mut catalog, key, self.targets.reference(*entry))?;
         }
-        let arrays = catalog.arrays()?.into_iter();
-        let mut arrays =
-            arrays.map(|(path, document)| (path.as_bytes(), document.map(Collecting::new))).collect();
-        self.distribute(&mut arrays)?;
+        let mut collector = Collector::new(catalog.arrays()?);
+        self.distribute(&mut collector)?;
         drop(self);
-
-        let mut pages = foldhash::HashMap::with_capacity_and_hasher(arrays.len(), Default::default());
-        for (path, array) in arrays.into_iter().filter_map(|(path, array)| Some((path, array?))) {
-            let path = String::from_utf8_lossy(path).into_owned();
-            let page = array.into_page(&path).map_err(|error| error.at(format_args!("array {path:?}")))?;
-            pages.insert(path, page);
-        }
-        catalog.open(&label, move |path, document| {
-            Manifest::from_finished(&document.grid.grid_shape(), pages[path].clone()).map(Chunks::Manifest)
+        let collected = collector.finish()?;
+        catalog.open(&label, move |place, _, document| {
+            Manifest::from_finished(&document.grid.grid_shape(), collected.page(place)?).map(Chunks::Manifest)
         })
     }
 
     /// Gives each chunk to its array. A key that fits none is an error, since dropping it would read as fill.
-    fn distribute(
-        &self,
-        arrays: &mut IndexMap<&[u8], Option<Collecting>, foldhash::fast::RandomState>,
-    ) -> Result<()> {
+    fn distribute(&self, collector: &mut Collector) -> Result<()> {
         let (mut coded, mut key) = (self.keys.as_slice(), Vec::new());
-        // The array of the last key, and how much of that key was its path and slash.
         let mut last: Option<(usize, usize)> = None;
         for &entry in &self.entries {
             let [shared, len] = bytemuck::pod_read_unaligned::<[u16; 2]>(&coded[..4]).map(usize::from);
             key.truncate(shared);
             key.extend_from_slice(&coded[4..4 + len]);
             coded = &coded[4 + len..];
-            last = last.filter(|&(_, start)| shared >= start).or_else(|| {
-                let first = usize::from(key.starts_with(b"/"));
-                let nested = memchr::memchr_iter(b'/', &key[first..]).find_map(|slash| {
-                    Some((arrays.get_index_of(&key[first..first + slash])?, first + slash + 1))
-                });
-                nested.or(arrays.get_index_of(b"".as_slice()).map(|root| (root, first)))
-            });
-            let shown = || String::from_utf8_lossy(&key);
-            let Some((number, start)) = last else {
+            last = last.filter(|&(_, start)| shared >= start).or_else(|| collector.find(&key));
+            if let Some(array) = last {
+                collector.add(array, &key, entry, &self.targets)?;
+            } else {
                 let name = key.rsplit(|&byte| byte == b'/').next().unwrap_or_default();
-                let is_chunk = name.iter().all(|byte| b"0123456789.c".contains(byte));
+                let (is_chunk, key) =
+                    (name.iter().all(|byte| b"0123456789.c".contains(byte)), String::from_utf8_lossy(&key));
                 ensure!(
                     !is_chunk,
                     Format,
-                    "the chunk key {:?} belongs to no array: its metadata is missing",
-                    shown()
+                    "the chunk key {key:?} belongs to no array: its metadata is missing"
                 );
-                continue;
-            };
-            let Some(array) = &mut arrays[number] else { continue };
-            match array.keys.parse(&key[start..], &array.grid_shape) {
-                Some(coords) => {
-                    array.page.push_from(grid::position(&coords, &array.grid_shape)?, entry, &self.targets)?
-                }
-                None => array.add_surplus(&key, start)?,
             }
         }
         Ok(())

@@ -43,7 +43,7 @@ pub(crate) fn open(source: &Arc<Source>, document: &Json, stamp: Stamp, label: &
         access,
         sources: Memo::default(),
     });
-    Catalog::from_members(document.get("metadata"))?.open(label, move |path, document| {
+    Catalog::from_members(document.get("metadata"))?.open(label, move |_, path, document| {
         let shape = document.grid.grid_shape();
         let partitions = Partitions { folder: folder.clone(), path: path.into(), cells: cell_count(&shape)? };
         Manifest::stored(&shape, partitions).map(Chunks::Manifest)
