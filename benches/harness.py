@@ -108,9 +108,10 @@ def race(calls: Calls, seconds: float) -> dict[str, float]:
         if values is not None:
             np.testing.assert_array_equal(values, expected, err_msg=name)
     del values, expected
-    for _ in range(25):
+    for turn in range(25):
         for name, call in calls.items():
-            if sum(samples[name]) < seconds:
+            # One stall of the machine must not decide a median of few samples.
+            if sum(samples[name]) < seconds * (3 if turn < 7 else 1):
                 start = time.perf_counter()
                 call()
                 samples[name].append(time.perf_counter() - start)
