@@ -4,7 +4,7 @@ use bytes::Bytes;
 
 use crate::array::{Array, Chunked};
 use crate::codec;
-use crate::error::Result;
+use crate::error::{Result, bail};
 use crate::format::standard_v3;
 use crate::grid::{self, Axis, Coords, Grid};
 use crate::limits;
@@ -96,9 +96,12 @@ impl Presented {
                 || (grid.chunk_shape().is_some() && is_portable(chain, array.dtype()))
         };
         let (grid, metadata, computed) = match array.chunked().filter(keeps_bytes) {
-            Some(Chunked { grid, chain, .. }) if chain.has_repacked_records() => {
-                (grid.clone(), array.zarr_metadata()?, false)
-            }
+            // Zarr v3 cannot describe padding, and not every zarr-python heeds the byte order of records.
+            Some(Chunked { chain, .. }) if chain.has_repacked_records() => bail!(
+                Format,
+                "{} has padded or big-endian records behind a codec that zarrweave lacks, which zarr would misread",
+                array.label()
+            ),
             Some(Chunked { grid, chain, .. }) => {
                 (grid.clone(), standard_v3(array.meta(), grid, chain.to_v3(array.dtype()))?, false)
             }

@@ -370,3 +370,17 @@ def test_every_box_within_and_across_uncompressed_chunks(dtype):
     for key in itertools.product(*spans):
         assert_same(array[key], values[key])
         assert_same(array.read(key, np.empty(values[key].shape, array.dtype, order="F")), values[key])
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_reads_work_in_a_child_forked_during_the_first_read():
+    stored(np.arange(5)).save("all.zw")
+    for _ in range(50):
+        array = zw.open("all.zw")
+        reader = threading.Thread(target=array.read)
+        reader.start()
+        if not (child := os.fork()):
+            signal.alarm(20)
+            os._exit(array[...].tolist() != [0, 1, 2, 3, 4])
+        assert os.waitpid(child, 0)[1] == 0
+        reader.join()

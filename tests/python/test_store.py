@@ -229,7 +229,8 @@ def test_a_wrong_length_is_an_error_even_when_zarr_asks_for_a_range_that_fits():
 
 
 @pytest.mark.filterwarnings("ignore")
-def test_big_endian_records_behind_a_foreign_codec_keep_their_values():
+def test_big_endian_records_behind_a_foreign_codec_are_refused():
     values = np.array([(1, 2)], [("a", ">i4"), ("b", ">i4")])
     store = zw.Store(stored(values, codecs=[numcodecs.JenkinsLookup3()]))
-    assert zarr.open_array(store, mode="r")[:].tolist() == [(1, 2)]
+    with pytest.raises(zw.FormatError, match="would misread"):
+        zarr.open_array(store, mode="r")

@@ -4,7 +4,6 @@ import math
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from functools import cached_property
 from typing import Any, Self, overload
 
 import numpy as np
@@ -25,6 +24,7 @@ from ._ffi import (
     string_array,
     to_json,
 )
+from .caching import cached_property
 from .grid import Grid
 from .manifest import Manifest
 from .metadata import to_dtype, typed, zarr_document

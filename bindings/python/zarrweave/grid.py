@@ -4,12 +4,12 @@ import json
 import math
 import operator
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
 from ._ffi import NULL, Handle, call, ffi, get, get_bytes, get_json, lib, own, to_json
+from .caching import cached_property
 from .metadata import zarr_document
 from .plan import BatchPlan, Plan
 from .selection import Indexing, Selection

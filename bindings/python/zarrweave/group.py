@@ -1,11 +1,11 @@
 """Groups."""
 
 from collections.abc import Iterator, Mapping
-from functools import cached_property
 from typing import Any
 
 from ._ffi import Handle, get_strings, lib, own, text, texts, to_json
 from .array import Array
+from .caching import cached_property
 from .metadata import encode_attrs
 from .node import Address, Node
 

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import cached_property
 from typing import Any, Self, Unpack
 
 import numpy as np
@@ -10,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from . import options as _options
 from ._ffi import Handle, call, ffi, get, get_counts, get_strings, lib, own, texts
+from .caching import cached_property
 from .options import Options, PathLike
 from .references import Arrays, Chunk, Reference, Table, grid_shape
 from .selection import Selection

@@ -2,10 +2,10 @@
 
 import os
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, cast
 
 from ._ffi import Handle, call, get_bytes, get_json, get_strings, lib, own, text, to_json
+from .caching import cached_property
 from .manifest import Renaming, rename_arguments
 from .metadata import Attributes, decode_attrs
 from .options import PathLike, without_credentials

@@ -4,13 +4,13 @@ import itertools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ._ffi import Handle, allocate, call, copy_array, ffi, get_counts, lib, own, redacted
+from .caching import cached_property
 
 if TYPE_CHECKING:
     from .array import Array

@@ -2,12 +2,12 @@
 
 import operator
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
 
 from ._ffi import NULL, Handle, ffi, get_counts, lib, own
+from .caching import cached_property
 
 Indexing = Literal["numpy", "outer", "points"]
 Box = tuple[Sequence[int], Sequence[int], Any, tuple[int, ...]]
