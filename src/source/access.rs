@@ -139,18 +139,6 @@ impl Access {
         self.judge(&Address::Local(judged)).map(|()| real)
     }
 
-    /// Whether the rule applies to `path`, and lets it be read provided that it has no links.
-    #[cfg(target_os = "linux")]
-    pub(super) fn admits_as_spelled(&self, path: &Path) -> bool {
-        let is_normal = |path: &str| {
-            path.strip_prefix('/')
-                .is_some_and(|names| names.split('/').all(|name| !matches!(name, "" | "." | "..")))
-        };
-        !self.reaches_everything()
-            && path.to_str().is_some_and(is_normal)
-            && self.judge(&Address::Local(path.into())).is_ok()
-    }
-
     fn judge(&self, address: &Address) -> Result<()> {
         let location = address.comparable();
         let is_local = matches!(address, Address::Local(_));

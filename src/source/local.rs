@@ -105,10 +105,6 @@ impl Source {
 
     /// `None` if it does not exist.
     fn open_file(&self, path: &Path) -> Result<Option<File>> {
-        #[cfg(target_os = "linux")]
-        if let Some(file) = self.access.admits_as_spelled(path).then(|| open_without_links(path)).flatten() {
-            return Ok(Some(file));
-        }
         // Opening a device can act on it, so look first.
         let real = match self.access.admit_path(path)?.and_then(|real| Ok((rustix::fs::stat(&real)?, real))) {
             Ok((stat, real)) => check_regular(&stat).map(|()| real)?,
@@ -153,15 +149,6 @@ impl Source {
         });
         entries.collect()
     }
-}
-
-/// A regular file on whose path there is no link. It saves the system call for each folder that resolving takes.
-#[cfg(target_os = "linux")]
-fn open_without_links(path: &Path) -> Option<File> {
-    use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2, stat};
-    check_regular(&stat(path).ok()?).ok()?;
-    let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;
-    openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS).ok().map(File::from)
 }
 
 fn check_regular(stat: &Stat) -> Result<()> {
