@@ -9,7 +9,6 @@ mod flights;
 mod leaf;
 mod output;
 mod pace;
-mod planning;
 mod pool;
 mod queue;
 mod round;
@@ -204,8 +203,12 @@ impl Array {
         let mut leaves = Vec::with_capacity(1);
         if let [selection] = selections {
             self.descend(&selection.factors, &mut |part, chunked, factors| {
-                let plans = planning::plans(chunked, factors, self.label().origin.threads)?;
-                leaves.push(Leaf::new(self, part, widening, plans.into_iter().map(|plan| (0, plan)))?);
+                leaves.push(Leaf::new(
+                    self,
+                    part,
+                    widening,
+                    [(0, Plan::new(chunked.grid.clone(), factors)?)],
+                )?);
                 if leaves.len() < PARTS_AT_ONCE {
                     Ok(())
                 } else {

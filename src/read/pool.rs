@@ -5,8 +5,7 @@
 
 use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError, RwLock};
+use std::sync::{Arc, Mutex, PoisonError, RwLock};
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, Sender};
@@ -80,20 +79,6 @@ pub(super) fn with_crew(work: &(dyn Fn() + Sync), own: impl FnOnce(&mut Crew)) {
             resume_unwind(panic);
         }
     }
-}
-
-/// The results of `work` for each number below `count`, done on up to as many threads.
-pub(super) fn map<T: Send + Sync>(count: usize, work: impl Fn(usize) -> T + Sync) -> impl Iterator<Item = T> {
-    let (results, next): (Vec<_>, _) = ((0..count).map(|_| OnceLock::new()).collect(), AtomicUsize::new(0));
-    let share = || {
-        let taken = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
-        taken.take_while(|&n| n < count).for_each(|n| drop(results[n].set(work(n))));
-    };
-    with_crew(&share, |crew| {
-        crew.grow_to(count.saturating_sub(1));
-        share();
-    });
-    results.into_iter().map(|result| result.into_inner().expect("the crew has finished"))
 }
 
 impl Crew<'_> {

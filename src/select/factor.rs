@@ -1,10 +1,8 @@
 //! One factor of a selection: some elements along its axes, each with a position in the output.
 
-use std::ops::Range;
-use std::sync::Arc;
-
-use once_cell::race::OnceBox;
 use smallvec::SmallVec;
+
+use super::Points;
 
 pub(crate) type Factors = SmallVec<[Factor; 4]>;
 pub(crate) type Axes = SmallVec<[usize; 4]>;
@@ -46,22 +44,6 @@ pub struct Span {
     pub backwards: bool,
 }
 
-/// Listed elements. Cloning shares the list.
-#[derive(Clone, Debug)]
-pub struct Points {
-    table: Arc<Table>,
-    rows: Range<usize>,
-}
-
-#[derive(Debug)]
-struct Table {
-    axes: Axes,
-    coords: Vec<u64>,
-    count: usize,
-    /// Points in the order given have their row for a position, and need the list only if it is asked for.
-    out: OnceBox<Vec<u64>>,
-}
-
 impl Span {
     /// The output position of the `n`th element.
     #[inline]
@@ -72,58 +54,6 @@ impl Span {
     /// The index that goes to output position `position`, in a span that fills its output axis.
     pub(crate) fn index_at(&self, position: u64) -> u64 {
         self.start + self.step * if self.backwards { self.out - position } else { position }
-    }
-}
-
-impl Points {
-    /// `coords` holds one index per axis for each position in `out`.
-    pub(crate) fn new(axes: Axes, coords: Vec<u64>, out: Vec<u64>) -> Self {
-        let points = Self::in_order(axes, coords, out.len() as u64);
-        let _ = points.table.out.set(out.into());
-        points
-    }
-
-    /// Points that go to the output in the order given.
-    pub(crate) fn in_order(axes: Axes, coords: Vec<u64>, count: u64) -> Self {
-        let count = count as usize;
-        Self { rows: 0..count, table: Table { axes, coords, count, out: OnceBox::new() }.into() }
-    }
-
-    pub(crate) fn len(&self) -> usize {
-        self.rows.len()
-    }
-
-    /// The array's axes that each point has an index for.
-    pub fn axes(&self) -> &[usize] {
-        &self.table.axes
-    }
-
-    /// The indices, point after point.
-    pub fn coords(&self) -> &[u64] {
-        let width = self.axes().len();
-        &self.table.coords[self.rows.start * width..self.rows.end * width]
-    }
-
-    /// Each point's output position.
-    pub fn out(&self) -> &[u64] {
-        &self.table.out.get_or_init(|| Box::new((0..self.table.count as u64).collect()))[self.rows.clone()]
-    }
-
-    /// Gives the output position of a row.
-    #[inline]
-    pub(crate) fn positions(&self) -> impl Fn(usize) -> u64 {
-        let (listed, first) = (self.table.out.get().map(Vec::as_slice), self.rows.start);
-        move |row| listed.map_or((first + row) as u64, |out| out[first + row])
-    }
-
-    /// Each point's indices and output position.
-    pub(crate) fn iter(&self) -> impl ExactSizeIterator<Item = (&[u64], u64)> {
-        let (coords, width, position) = (self.coords(), self.axes().len(), self.positions());
-        (0..self.len()).map(move |row| (&coords[row * width..][..width], position(row)))
-    }
-
-    pub(crate) fn slice(&self, rows: Range<usize>) -> Self {
-        Self { table: self.table.clone(), rows: self.rows.start + rows.start..self.rows.start + rows.end }
     }
 }
 
@@ -208,12 +138,18 @@ impl Factor {
             },
             Picks::Points(points) => {
                 let inner: SmallVec<[&Factor; 4]> = points.axes().iter().map(|&axis| view[axis]).collect();
-                let coords = points.iter().flat_map(|(point, _)| {
-                    let real = inner.iter().zip(point).filter(|(factor, _)| !factor.axes().is_empty());
-                    real.map(|(factor, &position)| factor.index_at(position))
-                });
                 let axes = inner.iter().flat_map(|factor| factor.axes()).copied().collect();
-                Picks::Points(Points::new(axes, coords.collect(), points.out().into()))
+                let is_shift = |factor: &&Factor| {
+                    matches!(factor.picks, Picks::Span(Span { axis: Some(_), step: 1, backwards: false, .. }))
+                };
+                Picks::Points(if inner.iter().all(is_shift) {
+                    points.moved(axes, |n| inner[n].index_at(0))
+                } else {
+                    let indices = inner.iter().cycle().zip(points.coords());
+                    let real = indices.filter(|(factor, _)| !factor.axes().is_empty());
+                    let coords = real.map(|(factor, &position)| factor.index_at(position));
+                    Points::new(axes, coords.collect(), points.out().into())
+                })
             }
         })
     }
@@ -225,8 +161,7 @@ impl Factor {
             _ if order.is_sorted() => self.picks.clone(),
             Picks::Span(span) => Picks::Span(Span { axis: span.axis.as_ref().map(moved), ..*span }),
             Picks::Points(points) => {
-                let axes = points.axes().iter().map(moved).collect();
-                Picks::Points(Points::new(axes, points.coords().into(), points.out().into()))
+                Picks::Points(points.moved(points.axes().iter().map(moved).collect(), |_| 0))
             }
         })
     }

@@ -85,7 +85,12 @@ index_from! {
 struct Column<'a> {
     axes: Axes,
     shape: Vec<u64>,
-    coords: Cow<'a, [u64]>,
+    indices: Indices<'a>,
+}
+
+enum Indices<'a> {
+    Listed(Cow<'a, [u64]>),
+    Masked(Points),
 }
 
 impl Index<'_> {
@@ -108,18 +113,22 @@ impl Index<'_> {
             );
             Ok(())
         };
-        let (shape, coords) = match self {
+        let (shape, indices) = match self {
             Index::Array { shape, values } => {
                 check_len(shape, values.len())?;
                 let as_given: &[u64] = bytemuck::cast_slice(values);
                 if as_given.iter().fold(true, |inside, &index| inside & (index < array_shape[axis])) {
-                    return Ok(Column { axes, shape: shape.clone(), coords: as_given.into() });
+                    return Ok(Column {
+                        axes,
+                        shape: shape.clone(),
+                        indices: Indices::Listed(as_given.into()),
+                    });
                 }
                 let mut coords = limits::with_capacity(values.len() as u64)?;
                 for &position in values.iter() {
                     coords.push(resolve(position, axis, array_shape)?);
                 }
-                (shape.clone(), coords)
+                (shape.clone(), Indices::Listed(coords.into()))
             }
             Index::Mask { shape, values } => {
                 check_len(shape, values.len())?;
@@ -129,62 +138,13 @@ impl Index<'_> {
                     Index,
                     "a mask of shape {shape:?} does not fit axes of shape {masked:?}"
                 );
-                let count = values
-                    .chunks(128)
-                    .map(|flags| u64::from(flags.iter().map(|&flag| u8::from(flag)).sum::<u8>()))
-                    .sum();
-                (vec![count], true_coords(shape, values, count)?)
+                let points = Points::masked(axes.clone(), shape, values)?;
+                (vec![points.len() as u64], Indices::Masked(points))
             }
             _ => unreachable!("only arrays and masks have columns"),
         };
-        Ok(Column { axes, shape, coords: coords.into() })
+        Ok(Column { axes, shape, indices })
     }
-}
-
-fn true_coords(shape: &[u64], flags: &[bool], count: u64) -> Result<Vec<u64>> {
-    let mut coords = limits::zeroed(count * shape.len() as u64)?;
-    // A rank that the compiler knows unrolls the copy of each point.
-    match shape.len() {
-        _ if coords.is_empty() => {}
-        1 => write_true_coords(&shape[..1], flags, &mut coords),
-        2 => write_true_coords(&shape[..2], flags, &mut coords),
-        3 => write_true_coords(&shape[..3], flags, &mut coords),
-        _ => write_true_coords(shape, flags, &mut coords),
-    }
-    Ok(coords)
-}
-
-#[inline(always)]
-fn write_true_coords(shape: &[u64], flags: &[bool], coords: &mut [u64]) {
-    let (last, mut points) = (shape.len() - 1, coords.chunks_exact_mut(shape.len()));
-    let mut row = Coords::from_elem(0, last);
-    let row = &mut row[..last];
-    for flags in flags.chunks(shape[last] as usize) {
-        for (word, flags) in flags.chunks(64).enumerate() {
-            let mut bits = as_bits(flags);
-            while bits != 0 {
-                let point = points.next().expect("the flags were counted");
-                point[..last].copy_from_slice(row);
-                point[last] = word as u64 * 64 + u64::from(bits.trailing_zeros());
-                bits &= bits - 1;
-            }
-        }
-        for (index, &len) in row.iter_mut().zip(shape).rev() {
-            *index = if *index + 1 < len { *index + 1 } else { 0 };
-            if *index > 0 {
-                break;
-            }
-        }
-    }
-}
-
-/// A bit for each of up to 64 flags. One multiplication moves the low bits of eight bytes into the top byte.
-#[inline]
-fn as_bits(flags: &[bool]) -> u64 {
-    let (eights, rest) = bytemuck::cast_slice::<bool, u8>(flags).as_chunks();
-    let last = rest.iter().rev().fold(0, |bits, &flag| bits << 1 | u64::from(flag));
-    let gather = |eight: &[u8; 8]| u64::from_le_bytes(*eight).wrapping_mul(0x0102_0408_1020_4080) >> 56;
-    eights.iter().rev().fold(last, |bits, eight| bits << 8 | gather(eight))
 }
 
 /// A position that may count from the end, as an index on `axis`.
@@ -243,11 +203,14 @@ fn broadcast(mut columns: Vec<Column>) -> Result<(Factors, Vec<u64>)> {
         let axes: Axes = own.iter().flat_map(|column| column.axes.clone()).collect();
         let block: Vec<_> =
             (0..rank).map(|axis| if (start..end).contains(&axis) { shape[axis] } else { 1 }).collect();
-        let coords = match own.as_mut_slice() {
-            [only] => std::mem::take(&mut only.coords).into(),
-            _ => interleave(&own, &block, count, axes.len())?,
+        let points = match own.as_mut_slice() {
+            [Column { indices: Indices::Masked(points), .. }] => points.clone(),
+            [Column { indices: Indices::Listed(coords), .. }] => {
+                Points::in_order(axes, std::mem::take(coords).into(), count)
+            }
+            _ => Points::in_order(axes.clone(), interleave(&own, &block, count, axes.len())?, count),
         };
-        factors.push(Factor::points(Points::in_order(axes, coords, count), end - start));
+        factors.push(Factor::points(points, end - start));
         start = end;
     }
     Ok((factors, shape))
@@ -257,11 +220,12 @@ fn interleave(columns: &[Column], shape: &[u64], count: u64, width: usize) -> Re
     let mut coords = limits::zeroed(limits::product([count, width as u64])?)?;
     let mut first = 0;
     for column in columns.iter().filter(|column| count > 0 && !column.axes.is_empty()) {
+        let indices = match &column.indices {
+            Indices::Listed(indices) => Cow::Borrowed(&**indices),
+            Indices::Masked(points) => points.list_coords()?.into(),
+        };
         if column.shape == shape && column.axes.len() == 1 {
-            coords
-                .chunks_exact_mut(width)
-                .zip(&*column.coords)
-                .for_each(|(point, &index)| point[first] = index);
+            coords.chunks_exact_mut(width).zip(&*indices).for_each(|(point, &index)| point[first] = index);
             first += 1;
             continue;
         }
@@ -274,7 +238,7 @@ fn interleave(columns: &[Column], shape: &[u64], count: u64, width: usize) -> Re
             let point = points.next().expect("one point per broadcast row");
             point[first..][..own_width]
                 .iter_mut()
-                .zip(&column.coords[row * own_width..])
+                .zip(&indices[row * own_width..])
                 .for_each(|(to, from)| *to = *from);
         });
         first += own_width;

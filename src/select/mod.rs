@@ -7,15 +7,18 @@
 mod batch;
 mod factor;
 mod index;
+mod mask;
 mod plan;
 mod points;
+mod sorting;
 
 pub use batch::Batch;
 pub(crate) use factor::Factors;
-pub use factor::{Factor, Picks, Points, Span};
+pub use factor::{Factor, Picks, Span};
 pub(crate) use index::resolve;
 pub use index::{Index, Indexing};
 pub use plan::{Cuts, Piece, Plan};
+pub use points::Points;
 
 use crate::error::{Result, ensure};
 use crate::grid::{Coords, Grid};

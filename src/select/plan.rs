@@ -7,7 +7,8 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
-use super::points::{Sorted, sort_by_cell};
+use super::mask::Region;
+use super::sorting::{Sorted, sort_by_cell};
 use super::{Factor, Factors, Picks, Span};
 use crate::error::Result;
 use crate::grid::{Coords, Grid};
@@ -66,7 +67,7 @@ impl Piece {
 
 #[derive(Clone, Debug)]
 struct Split {
-    /// Points are sorted by cell, and count from their cell's origin.
+    /// Points are sorted by cell.
     factor: Factor,
     /// The factor's place in output order.
     place: usize,
@@ -80,7 +81,7 @@ enum Cells {
     From(u64),
     /// A span's elements each have a cell to themselves.
     OnePerElement,
-    /// One coordinate per axis for each cell; for points, also the row at which each cell's begin.
+    /// One coordinate per axis for each cell; for points, also how many are in the cells before each.
     Listed { coords: Vec<u64>, starts: Vec<usize> },
 }
 
@@ -212,8 +213,9 @@ impl<C: Cuts> Plan<C> {
             && match &factor.picks {
                 Picks::Span(_) => true,
                 Picks::Points(points) => {
-                    points.iter().map(|(point, _)| point).collect::<foldhash::HashSet<_>>().len() as u64
-                        == volume
+                    let distinct: foldhash::HashSet<_> =
+                        points.coords().chunks(points.axes().len().max(1)).collect();
+                    distinct.len().max(1) as u64 == volume
                 }
             }
     }
@@ -273,7 +275,8 @@ impl Split {
                 })
             }
             (Picks::Points(points), Cells::Listed { starts, .. }) => {
-                Picks::Points(points.slice(starts[share as usize]..starts[share as usize + 1]))
+                let cell: Region = points.axes().iter().map(|&axis| cuts.cell(axis, coords[axis])).collect();
+                Picks::Points(points.in_cell(&cell, starts[share as usize]..starts[share as usize + 1]))
             }
             (whole, _) => whole.clone(),
         })

@@ -1,144 +1,211 @@
-//! Sorts listed points by the cell that holds them. Repeats keep their order, so that the last write wins.
+//! Elements that are picked one by one. The share of a part, shard or chunk is a view of them, and never a copy.
 
-use super::{Cuts, Points};
+use std::ops::Range;
+use std::sync::Arc;
+
+use once_cell::race::OnceBox;
+
+use super::factor::Axes;
+use super::mask::{Mask, Region, offset_of};
 use crate::error::Result;
-use crate::grid::{self, Coords};
+use crate::grid::Coords;
 use crate::limits;
 
-pub(super) struct Sorted {
-    /// Ordered by cell, and counted from their cell's origin.
-    pub points: Points,
-    /// One coordinate per axis for each cell that has points.
-    pub cells: Vec<u64>,
-    /// The row at which each cell's points begin, and then the end.
-    pub starts: Vec<usize>,
+/// Listed elements. Cloning shares the list.
+#[derive(Clone, Debug)]
+pub struct Points(Arc<View>);
+
+#[derive(Debug)]
+struct View {
+    axes: Axes,
+    set: Set,
+    /// What to take off the indices of `set`, with wrapping.
+    origin: Coords,
+    len: usize,
+    /// The lists are made only if they are asked for, which a read does not do.
+    coords: OnceBox<Vec<u64>>,
+    out: OnceBox<Vec<u64>>,
 }
 
-pub(super) fn sort_by_cell(cuts: &impl Cuts, points: &Points) -> Result<Sorted> {
-    // A width that the compiler knows unrolls the loops over a point's indices.
-    let counted = match points.axes().len() {
-        2 => by_counting(cuts, points, 2)?,
-        3 => by_counting(cuts, points, 3)?,
-        width @ 4.. => by_counting(cuts, points, width)?,
-        _ => None,
-    };
-    counted.map_or_else(|| by_comparing(cuts, points), Ok)
+#[derive(Clone, Debug)]
+pub(super) enum Set {
+    Listed(Rows),
+    Masked(Mask),
 }
 
-/// Counts the points in each cell of the box around them, unless it has far more cells than there are points.
-#[inline(always)]
-fn by_counting(cuts: &impl Cuts, points: &Points, width: usize) -> Result<Option<Sorted>> {
-    let (axes, count, all) = (points.axes(), points.len(), || points.coords().chunks_exact(width));
-    let mut bounds = vec![(u64::MAX, 0); width];
-    for point in all() {
-        for ((low, high), &index) in bounds[..width].iter_mut().zip(point) {
-            (*low, *high) = (index.min(*low), index.max(*high));
-        }
-    }
-    let rulers: Vec<_> = axes
-        .iter()
-        .zip(bounds)
-        .map(|(&axis, (low, high))| Ruler::new(cuts, axis, low, high, count))
-        .collect();
-    let (rulers, shape): (_, Coords) = (&rulers[..width], rulers.iter().map(|ruler| ruler.cells).collect());
-    let Some(cell_count) =
-        limits::product(shape.iter().copied()).ok().filter(|&cells| cells <= 4 * count as u64)
-    else {
-        return Ok(None);
-    };
-    let key = |point: &[u64]| {
-        rulers.iter().zip(point).fold(0, |key, (ruler, &index)| key * ruler.cells + ruler.place(index).0)
-            as usize
-    };
-
-    let mut next = limits::zeroed::<usize>(cell_count)?;
-    all().for_each(|point| next[key(point)] += 1);
-    let (mut cells, mut starts, mut row) = (Vec::new(), Vec::new(), 0);
-    for (key, slot) in next.iter_mut().enumerate().filter(|(_, slot)| **slot > 0) {
-        cells.extend(
-            grid::coords_at(key as u64, &shape).iter().zip(rulers).map(|(cell, ruler)| ruler.first + cell),
-        );
-        starts.push(row);
-        row += std::mem::replace(slot, row);
-    }
-    starts.push(count);
-    let (mut local, mut out) = (limits::zeroed((count * width) as u64)?, limits::zeroed(count as u64)?);
-    for (point, position) in all().zip((0..count).map(points.positions())) {
-        let row = &mut next[key(point)];
-        for ((local, ruler), &index) in local[*row * width..][..width].iter_mut().zip(rulers).zip(point) {
-            *local = ruler.place(index).1;
-        }
-        out[*row] = position;
-        *row += 1;
-    }
-    Ok(Some(Sorted { points: Points::new(axes.into(), local, out), cells, starts }))
+/// The rows of a table that `order[range]` names or, without an order, `range` itself.
+#[derive(Clone, Debug)]
+pub(super) struct Rows {
+    table: Arc<Table>,
+    order: Option<Arc<Vec<usize>>>,
+    range: Range<usize>,
 }
 
-/// The cells along one axis, from the one that holds the index `low`.
-struct Ruler<'a, C> {
-    cuts: &'a C,
-    axis: usize,
-    low: u64,
-    first: u64,
-    cells: u64,
-    /// The place of each index from `low`, if that is less work than dividing for each point.
-    table: Vec<(u64, u64)>,
+#[derive(Debug)]
+struct Table {
+    coords: Vec<u64>,
+    /// Without it, a point's row is its output position.
+    out: Option<Vec<u64>>,
 }
 
-impl<'a, C: Cuts> Ruler<'a, C> {
-    fn new(cuts: &'a C, axis: usize, low: u64, high: u64, points: usize) -> Self {
-        let first = cuts.cell_of(axis, low);
-        let ruler =
-            Self { cuts, axis, low, first, cells: cuts.cell_of(axis, high) - first + 1, table: vec![] };
-        if high - low >= points as u64 {
-            return ruler;
-        }
-        Self { table: (low..=high).map(|index| ruler.work_out(index)).collect(), ..ruler }
-    }
-
-    /// The cell, counted from the first, and the index within it.
+impl Rows {
+    /// The number and the indices of each row.
     #[inline(always)]
-    fn place(&self, index: u64) -> (u64, u64) {
-        self.table.get((index - self.low) as usize).copied().unwrap_or_else(|| self.work_out(index))
+    pub(super) fn iter(&self, width: usize) -> impl Iterator<Item = (usize, &[u64])> {
+        let (order, coords) = (self.order.as_deref().map(Vec::as_slice), &self.table.coords[..]);
+        let rows = self.range.clone().map(move |n| order.map_or(n, |order| order[n]));
+        rows.map(move |row| (row, &coords[row * width..][..width]))
     }
 
-    fn work_out(&self, index: u64) -> (u64, u64) {
-        let cell = self.cuts.cell_of(self.axis, index);
-        (cell - self.first, index - self.cuts.cell(self.axis, cell).start)
+    pub(super) fn in_order(&self, order: Vec<usize>) -> Self {
+        Self { table: self.table.clone(), range: 0..order.len(), order: Some(order.into()) }
     }
 }
 
-fn by_comparing(cuts: &impl Cuts, points: &Points) -> Result<Sorted> {
-    let (axes, all, width, count) = (points.axes(), points.coords(), points.axes().len(), points.len());
-    if count > 1 << 20 {
-        limits::check_room(count as u64 * (48 + 24 * width as u64))?;
+impl Points {
+    fn view(axes: Axes, set: Set, origin: Coords, len: usize) -> Self {
+        Self(View { axes, set, origin, len, coords: OnceBox::new(), out: OnceBox::new() }.into())
     }
-    let cell_of =
-        |row: usize| axes.iter().zip(&all[row * width..]).map(|(&axis, &index)| cuts.cell_of(axis, index));
-    let rows: Vec<usize> = if width == 1 {
-        let mut keyed: Vec<(u64, usize)> = all.iter().copied().zip(0..).collect();
-        keyed.sort_by_key(|&(index, _)| index);
-        keyed.into_iter().map(|(_, row)| row).collect()
-    } else {
-        let mut rows: Vec<_> = (0..count).collect();
-        rows.sort_by_cached_key(|&row| cell_of(row).collect::<Coords>());
-        rows
-    };
 
-    let (mut cells, mut starts, mut local) = (Vec::new(), Vec::new(), Vec::with_capacity(all.len()));
-    let mut spans = vec![0..0; width];
-    for (place, &row) in rows.iter().enumerate() {
-        let point = &all[row * width..][..width];
-        if place == 0 || !spans.iter().zip(point).all(|(span, index)| span.contains(index)) {
-            for ((span, &axis), cell) in spans.iter_mut().zip(axes).zip(cell_of(row)) {
-                *span = cuts.cell(axis, cell);
-                cells.push(cell);
-            }
-            starts.push(place);
-        }
-        point.iter().zip(&spans).for_each(|(index, span)| local.push(index - span.start));
+    fn whole(axes: Axes, set: Set, len: usize) -> Self {
+        let origin = Coords::from_elem(0, axes.len());
+        Self::view(axes, set, origin, len)
     }
-    starts.push(rows.len());
-    let out = rows.into_iter().map(points.positions()).collect();
-    Ok(Sorted { points: Points::new(axes.into(), local, out), cells, starts })
+
+    fn of_table(axes: Axes, table: Table, len: usize) -> Self {
+        Self::whole(axes, Set::Listed(Rows { table: table.into(), order: None, range: 0..len }), len)
+    }
+
+    /// `coords` holds one index per axis for each position in `out`.
+    pub(crate) fn new(axes: Axes, coords: Vec<u64>, out: Vec<u64>) -> Self {
+        let len = out.len();
+        Self::of_table(axes, Table { coords, out: Some(out) }, len)
+    }
+
+    /// Points that go to the output in the order given.
+    pub(crate) fn in_order(axes: Axes, coords: Vec<u64>, count: u64) -> Self {
+        Self::of_table(axes, Table { coords, out: None }, count as usize)
+    }
+
+    /// Where `flags`, which fill `shape` in C order, are true.
+    pub(super) fn masked(axes: Axes, shape: &[u64], flags: &[bool]) -> Result<Self> {
+        if axes.is_empty() || flags.is_empty() {
+            return Ok(Self::in_order(axes, vec![], (flags == [true]).into()));
+        }
+        let (mask, count) = Mask::new(shape, flags)?;
+        Ok(Self::whole(axes, Set::Masked(mask), count as usize))
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.0.len
+    }
+
+    pub(super) fn set(&self) -> &Set {
+        &self.0.set
+    }
+
+    pub(super) fn origin(&self) -> &[u64] {
+        &self.0.origin
+    }
+
+    /// The array's axes that each point has an index for.
+    pub fn axes(&self) -> &[usize] {
+        &self.0.axes
+    }
+
+    /// The indices, point after point.
+    pub fn coords(&self) -> &[u64] {
+        let width = self.axes().len();
+        match self.set() {
+            Set::Listed(Rows { table, order: None, range }) if self.origin().iter().all(|&at| at == 0) => {
+                &table.coords[range.start * width..range.end * width]
+            }
+            _ => self.0.coords.get_or_init(|| self.with_coords(vec![0; self.len() * width]).into()),
+        }
+    }
+
+    /// Each point's output position.
+    pub fn out(&self) -> &[u64] {
+        self.0.out.get_or_init(|| self.with_positions(Vec::with_capacity(self.len())).into())
+    }
+
+    /// A copy of [`Self::coords`], if there is room.
+    pub(super) fn list_coords(&self) -> Result<Vec<u64>> {
+        limits::zeroed(self.len() as u64 * self.axes().len() as u64).map(|list| self.with_coords(list))
+    }
+
+    /// A copy of [`Self::out`], if there is room.
+    pub(super) fn list_positions(&self) -> Result<Vec<u64>> {
+        limits::with_capacity(self.len() as u64).map(|list| self.with_positions(list))
+    }
+
+    fn with_coords(&self, mut list: Vec<u64>) -> Vec<u64> {
+        let width = self.axes().len();
+        for column in 0..width {
+            let (pitches, mut at): (Coords, _) = ((0..width).map(|n| (n == column).into()).collect(), column);
+            self.for_each(&pitches, |index, _| (list[at], at) = (index, at + width));
+        }
+        list
+    }
+
+    fn with_positions(&self, mut list: Vec<u64>) -> Vec<u64> {
+        self.for_each(&Coords::from_elem(0, self.axes().len()), |_, position| list.push(position));
+        list
+    }
+
+    /// Calls `visit` with each point's offset, which is the sum of each index times its pitch, and its output position.
+    #[inline]
+    pub(crate) fn for_each(&self, pitches: &[u64], mut visit: impl FnMut(u64, u64)) {
+        let start = offset_of(self.origin(), pitches).wrapping_neg();
+        match self.set() {
+            Set::Masked(mask) => mask.for_each(start, pitches, visit),
+            Set::Listed(rows) => {
+                let out = rows.table.out.as_deref();
+                for (row, point) in rows.iter(pitches.len()) {
+                    visit(
+                        offset_of(point, pitches).wrapping_add(start),
+                        out.map_or(row as u64, |out| out[row]),
+                    );
+                }
+            }
+        }
+    }
+
+    /// The same points along other axes, with `shift` added to their indices.
+    pub(super) fn moved(&self, axes: Axes, shift: impl Fn(usize) -> u64) -> Self {
+        let origin = self.origin().iter().enumerate().map(|(n, origin)| origin.wrapping_sub(shift(n)));
+        Self::view(axes, self.set().clone(), origin.collect(), self.len())
+    }
+
+    pub(super) fn with_rows(&self, rows: Rows) -> Self {
+        Self::view(self.0.axes.clone(), Set::Listed(rows), self.0.origin.clone(), self.len())
+    }
+
+    /// The indices that `mask`, which is the set of these points, spans.
+    pub(super) fn extent(&self, mask: &Mask) -> Region {
+        let spans = mask.region.iter().zip(self.origin());
+        spans.map(|(span, &origin)| span.start.wrapping_sub(origin)..span.end.wrapping_sub(origin)).collect()
+    }
+
+    /// The part of `mask`, which is the set of these points, that lies in `cell`.
+    pub(super) fn clip(&self, mask: &Mask, cell: &[Range<u64>]) -> Mask {
+        let spans =
+            self.extent(mask).into_iter().zip(cell).zip(self.origin()).map(|((own, cell), &origin)| {
+                own.start.max(cell.start).wrapping_add(origin)..own.end.min(cell.end).wrapping_add(origin)
+            });
+        mask.within(spans.collect())
+    }
+
+    /// The points in `cell`, counted from its origin. In the order of their cells, they are those in `places`.
+    pub(super) fn in_cell(&self, cell: &[Range<u64>], places: Range<usize>) -> Self {
+        let set = match self.set() {
+            Set::Masked(mask) => Set::Masked(self.clip(mask, cell)),
+            Set::Listed(rows) => {
+                let first = rows.range.start;
+                Set::Listed(Rows { range: first + places.start..first + places.end, ..rows.clone() })
+            }
+        };
+        let origin = self.origin().iter().zip(cell).map(|(origin, cell)| origin.wrapping_add(cell.start));
+        Self::view(self.0.axes.clone(), set, origin.collect(), places.len())
+    }
 }

@@ -23,7 +23,7 @@ pub(crate) enum Lane {
     /// Item `n` is `(n * from, n * to)`.
     Even { count: u64, from: u64, to: i64 },
     /// `stride` is the factor's, and `pitches` the narrowest and the widest source stride of its axes.
-    Listed { items: Arc<[(u64, i64)]>, rows: Range<usize>, stride: u64, pitches: [u64; 2] },
+    Listed { items: Arc<Vec<(u64, i64)>>, rows: Range<usize>, stride: u64, pitches: [u64; 2] },
 }
 
 impl Lane {
@@ -99,19 +99,15 @@ impl Transfer {
                 }
                 Picks::Points(points) => {
                     let pitches: Coords = points.axes().iter().map(|&axis| stride_of(axis)).collect();
-                    let mut items = points.iter().map(|(point, out)| {
-                        (
-                            point.iter().zip(&pitches).map(|(index, pitch)| index * pitch).sum(),
-                            out as i64 * stride,
-                        )
-                    });
+                    let mut items = Vec::with_capacity(points.len());
+                    points.for_each(&pitches, |from, position| items.push((from, position as i64 * stride)));
                     let rows = 0..items.len();
                     let extremes =
                         [pitches.iter().min(), pitches.iter().max()].map(|pitch| pitch.copied().unwrap_or(0));
                     match rows.len() {
-                        1 => transfer.shift(items.next().unwrap_or_default()),
+                        1 => transfer.shift(items[0]),
                         _ => transfer.lanes.push(Lane::Listed {
-                            items: items.collect(),
+                            items: items.into(),
                             rows,
                             stride: factor.stride,
                             pitches: extremes,

@@ -124,6 +124,14 @@ def test_an_answer_beyond_memory(question):
     assert_refused("cannot allocate", f'zw.open("refs.json").{question}')
 
 
+def test_a_mask_needs_no_list_of_its_points():
+    write({".zarray": v2([10_000, 20_000], [500, 500], fill_value=7)})
+    code = 'import numpy as np\nread = zw.open("refs.json")[np.ones((10_000, 20_000), bool)]\n'
+    assert run_python(CAP + code + "print(len(read), read.min(), read.max())") == "200000000 7 7"
+    write({".zarray": v2([10_000, 20_000], fill_value=7)})
+    assert_refused("cannot allocate", code, seconds=5)
+
+
 def test_json_nesting():
     Path("refs.json").write_text('{".zattrs": {"a": ' + "[" * 10**6)
     assert_refused("nests more than 128")

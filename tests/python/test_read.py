@@ -13,6 +13,7 @@ from pathlib import Path
 import numcodecs
 import numpy as np
 import pytest
+import zarr
 from building import assert_same, bytes_read, chunk_blocks, noise, references, stored
 from hypothesis import given
 from hypothesis import strategies as st
@@ -176,6 +177,25 @@ def test_masks_and_points_of_any_density(shape, share):
     points = tuple(rng.integers(length // 3, length, mask.sum()) for length in shape)
     assert_same(array[mask], values[mask])
     assert_same(array[points], values[points])
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_masks_and_points_through_parts_views_and_shards(seed):
+    rng = np.random.default_rng(seed)
+    shape = (*rng.integers(2, 12, rng.integers(3)).tolist(), int(rng.integers(60, 200)))
+    values, axis = noise(shape, "i4"), int(rng.integers(len(shape)))
+    chunks = [int(rng.integers(1, length)) for length in shape]
+    turned = [zarr.codecs.TransposeCodec(order=rng.permutation(len(shape)).tolist())]
+    zarr.create_array("a.zarr", data=values, chunks=chunks, shards=[2 * n for n in chunks], filters=turned)
+    cropped = (slice(None),) * axis + (slice(1, None, int(rng.choice([1, 1, 2]))),)
+    parts = [zw.open("a.zarr").lazy[cropped], stored(values, chunks[::-1], order="F"), stored(values)]
+    array = zw.concat(parts, axis).lazy[..., 3:-2]
+    values = np.concatenate([values[cropped], values, values], axis)[..., 3:-2]
+    for first, last in itertools.combinations(range(len(shape) + 1), 2):
+        mask, before = rng.random(values.shape[first:last]) < rng.choice([0.01, 0.3, 1]), (np.s_[:],) * first
+        assert_same(array[*before, mask], values[*before, mask])
+        points = [rng.integers(length, size=mask.sum()) for length in mask.shape]
+        assert_same(array[*before, *points], values[*before, *points])
 
 
 @linux_only

@@ -1,0 +1,171 @@
+//! Sorts points by the cell that holds them. Repeats keep their order, so that the last write wins.
+
+use super::mask::{Mask, Region};
+use super::points::{Rows, Set};
+use super::{Cuts, Points};
+use crate::error::Result;
+use crate::grid::{self, Coords};
+use crate::limits;
+
+/// A mask with more rows than this for each of its points is quicker to go through as a list.
+const ROWS_PER_POINT: u64 = 8;
+/// With more cells than this for each point, most counts would be of nothing.
+const CELLS_PER_POINT: u64 = 4;
+const MANY_POINTS: usize = 1 << 20;
+
+pub(super) struct Sorted {
+    /// A list is in the order of its cells. A mask needs no order.
+    pub points: Points,
+    /// One coordinate per axis for each cell that has points, in C order.
+    pub cells: Vec<u64>,
+    /// How many points are in the cells before each, and then in all.
+    pub starts: Vec<usize>,
+}
+
+/// There is at least one point.
+pub(super) fn sort_by_cell(cuts: &impl Cuts, points: &Points) -> Result<Sorted> {
+    let sorted = sort(cuts, points)?;
+    // A read lists two offsets for each point of a chunk, where it could not recover from a lack of memory.
+    if let Some(most @ MANY_POINTS..) = sorted.starts.windows(2).map(|pair| pair[1] - pair[0]).max() {
+        limits::check_room(16 * most as u64)?;
+    }
+    Ok(sorted)
+}
+
+fn sort(cuts: &impl Cuts, points: &Points) -> Result<Sorted> {
+    let rows = match points.set() {
+        Set::Masked(mask) => return by_boxes(cuts, points, mask),
+        Set::Listed(rows) => rows,
+    };
+    // A width that the compiler knows unrolls the loops over a point's indices.
+    let counted = match points.axes().len() {
+        1 => by_counting(cuts, points, rows, 1)?,
+        2 => by_counting(cuts, points, rows, 2)?,
+        3 => by_counting(cuts, points, rows, 3)?,
+        width => by_counting(cuts, points, rows, width)?,
+    };
+    counted.map_or_else(|| by_comparing(cuts, points, rows), Ok)
+}
+
+/// Counts the flags in each cell's box of the mask.
+fn by_boxes(cuts: &impl Cuts, points: &Points, mask: &Mask) -> Result<Sorted> {
+    let (axes, extent, count) = (points.axes(), points.extent(mask), points.len() as u64);
+    let spans = axes.iter().zip(&extent);
+    let (first, shape): (Coords, Coords) = spans
+        .map(|(&axis, span)| (cuts.cell_of(axis, span.start), cuts.cell_of(axis, span.end - 1)))
+        .map(|(first, last)| (first, last - first + 1))
+        .unzip();
+    let (last, cell_count) = (axes.len() - 1, shape.iter().product::<u64>());
+    let rows = extent[..last].iter().map(|span| span.end - span.start).product::<u64>() * shape[last];
+    if rows > ROWS_PER_POINT * count || cell_count > count {
+        return sort(
+            cuts,
+            &Points::new(axes.into(), points.list_coords()?, points.list_positions()?),
+        );
+    }
+    let (mut cells, mut starts, mut total) = (Vec::new(), vec![0], 0);
+    for n in 0..cell_count {
+        let cell: Coords =
+            grid::coords_at(n, &shape).iter().zip(&first).map(|(n, first)| first + n).collect();
+        let region: Region = axes.iter().zip(&cell).map(|(&axis, &cell)| cuts.cell(axis, cell)).collect();
+        if let held @ 1.. = points.clip(mask, &region).count() {
+            total += held as usize;
+            cells.extend(cell);
+            starts.push(total);
+        }
+    }
+    Ok(Sorted { points: points.clone(), cells, starts })
+}
+
+/// Counts the points in each cell of the box around them, unless it has far more cells than there are points.
+#[inline(always)]
+fn by_counting(cuts: &impl Cuts, points: &Points, rows: &Rows, width: usize) -> Result<Option<Sorted>> {
+    let (axes, origin, count) = (points.axes(), &points.origin()[..width], points.len());
+    let mut bounds = vec![(u64::MAX, 0); width];
+    for (_, point) in rows.iter(width) {
+        for ((low, high), &index) in bounds[..width].iter_mut().zip(point) {
+            (*low, *high) = (index.min(*low), index.max(*high));
+        }
+    }
+    let rulers: Vec<_> = (0..width).map(|n| Ruler::new(cuts, axes[n], origin[n], bounds[n], count)).collect();
+    let (rulers, shape): (_, Coords) = (&rulers[..width], rulers.iter().map(|ruler| ruler.cells).collect());
+    let cell_count = limits::product(shape.iter().copied()).ok();
+    let Some(cell_count) = cell_count.filter(|&cells| cells <= CELLS_PER_POINT * count as u64) else {
+        return Ok(None);
+    };
+    let key = |point: &[u64]| {
+        rulers.iter().zip(point).fold(0, |key, (ruler, &index)| key * ruler.cells + ruler.cell(index))
+            as usize
+    };
+
+    let mut next = limits::zeroed::<usize>(cell_count)?;
+    rows.iter(width).for_each(|(_, point)| next[key(point)] += 1);
+    let (mut cells, mut starts, mut place) = (Vec::new(), Vec::new(), 0);
+    for (key, slot) in next.iter_mut().enumerate().filter(|(_, slot)| **slot > 0) {
+        cells.extend(
+            grid::coords_at(key as u64, &shape).iter().zip(rulers).map(|(cell, ruler)| ruler.first + cell),
+        );
+        starts.push(place);
+        place += std::mem::replace(slot, place);
+    }
+    starts.push(count);
+    let mut order = limits::zeroed(count as u64)?;
+    for (row, point) in rows.iter(width) {
+        let place = &mut next[key(point)];
+        order[*place] = row;
+        *place += 1;
+    }
+    Ok(Some(Sorted { points: points.with_rows(rows.in_order(order)), cells, starts }))
+}
+
+/// The cells along one axis, from the one that holds the index `low`. Indices have `origin` still to be taken off.
+struct Ruler<'a, C> {
+    cuts: &'a C,
+    axis: usize,
+    origin: u64,
+    low: u64,
+    first: u64,
+    cells: u64,
+    /// The cell of each index from `low`, if that is much less work than dividing for each point.
+    table: Vec<u64>,
+}
+
+impl<'a, C: Cuts> Ruler<'a, C> {
+    fn new(cuts: &'a C, axis: usize, origin: u64, (low, high): (u64, u64), points: usize) -> Self {
+        let first = cuts.cell_of(axis, low.wrapping_sub(origin));
+        let mut ruler = Self { cuts, axis, origin, low, first, cells: 0, table: vec![] };
+        ruler.cells = ruler.cell(high) + 1;
+        if high - low < points as u64 / 4 {
+            ruler.table = (low..=high).map(|index| ruler.cell(index)).collect();
+        }
+        ruler
+    }
+
+    /// Counted from the first.
+    #[inline(always)]
+    fn cell(&self, index: u64) -> u64 {
+        let listed = self.table.get((index - self.low) as usize).copied();
+        listed.unwrap_or_else(|| self.cuts.cell_of(self.axis, index.wrapping_sub(self.origin)) - self.first)
+    }
+}
+
+fn by_comparing(cuts: &impl Cuts, points: &Points, rows: &Rows) -> Result<Sorted> {
+    let (axes, origin, count) = (points.axes(), points.origin(), points.len() as u64);
+    let width = axes.len();
+    let (mut held_by, mut keyed) =
+        (limits::with_capacity(count * width as u64)?, limits::with_capacity(count)?);
+    for (row, point) in rows.iter(width) {
+        held_by.extend((0..width).map(|n| cuts.cell_of(axes[n], point[n].wrapping_sub(origin[n]))));
+        keyed.push((keyed.len(), row));
+    }
+    let cell = |&(n, _): &(usize, usize)| &held_by[n * width..][..width];
+    keyed.sort_unstable_by_key(|item| (cell(item), item.0));
+
+    let (mut cells, mut starts) = (Vec::new(), vec![0]);
+    for neighbours in keyed.chunk_by(|a, b| cell(a) == cell(b)) {
+        cells.extend_from_slice(cell(&neighbours[0]));
+        starts.push(starts[starts.len() - 1] + neighbours.len());
+    }
+    let order = keyed.into_iter().map(|(_, row)| row).collect();
+    Ok(Sorted { points: points.with_rows(rows.in_order(order)), cells, starts })
+}
