@@ -829,6 +829,7 @@ enum zw_status zw_block(const struct zw_node *const *parts,
 /**
  * Joins groups along `dim_count` dimensions, placing each by its coordinates, and refusing values that
  * repeat or overlap. With `keep_order`, which takes one dimension only, they are joined as given.
+ * The joined coordinates are read now, and held inline if they have at most 16 MiB.
  */
 enum zw_status zw_combine(const struct zw_node *const *parts,
                           size_t count,
@@ -1056,6 +1057,13 @@ enum zw_status zw_node_child(const struct zw_node *group,
  * The names of a group's members.
  */
 enum zw_status zw_group_names(const struct zw_node *group, struct zw_strings **out, struct zw_error **err);
+
+/**
+ * The names of a group's dimension coordinates, and those that they give for their bounds.
+ */
+enum zw_status zw_group_coordinate_names(const struct zw_node *group,
+                                         struct zw_strings **out,
+                                         struct zw_error **err);
 
 /**
  * Makes a group of `count` members.

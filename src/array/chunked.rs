@@ -6,8 +6,9 @@ use std::sync::Arc;
 use super::{Array, Label, Layout};
 use crate::error::{Result, ensure};
 use crate::grid::{self, Coords, Grid, Units};
+use crate::limits;
 use crate::manifest::{Cursor, Manifest, Reference};
-use crate::meta::{Chain, Meta};
+use crate::meta::{Chain, DataType, Meta};
 use crate::source::Source;
 
 #[derive(Clone)]
@@ -118,6 +119,13 @@ impl Chunked {
                 Ok(Reference::Virtual { source: folder.source.child(&folder.keys.key(coords)), range: None })
             }
         }
+    }
+
+    /// The stored size of an element and of the chunk at `coords`, if chunks are bare elements of `dtype`.
+    pub(crate) fn bare_sizes(&self, dtype: &DataType, coords: &[u64]) -> Result<Option<(u64, u64)>> {
+        let Some(packing) = self.chain.bare_elements() else { return Ok(None) };
+        let element = packing.stored_size(dtype) as u64;
+        Ok(Some((element, limits::product(self.grid.stored_shape(coords).into_iter().chain([element]))?)))
     }
 
     /// Whether finding the chunk's reference can take a request to a server.

@@ -120,6 +120,17 @@ impl Group {
         self.names()?.into_iter().map(|name| self.get(&name).map(|node| (name, node))).collect()
     }
 
+    /// Dimension coordinates and their bounds. Other tools hold these as values, so a joined one may be inlined.
+    pub(crate) fn coordinate_names(&self) -> Result<Vec<String>> {
+        let mut names = Vec::new();
+        for (name, node) in self.members()? {
+            if let Some(array) = node.as_array().filter(|array| array.meta().dims == [Some(name.clone())]) {
+                names.extend(array.meta().bounds().map(String::from).into_iter().chain([name]));
+            }
+        }
+        Ok(names)
+    }
+
     /// The array or group at `path`, such as `"surface/temp"`.
     ///
     /// # Errors

@@ -116,15 +116,11 @@ impl ArrayPlan {
         reference: &Reference,
     ) -> Result<Option<Vec<Range<u64>>>> {
         let Reference::Virtual { source, range } = reference else { return Ok(Some(vec![])) };
-        let Some(packing) = chunked.chain.bare_elements() else {
+        let Some((element_size, size)) = chunked.bare_sizes(part.dtype(), &piece.coords)? else {
             let is_inner = !self.write && chunked.chain.shard().is_some() && chunked.chain.is_seekable();
             return Ok(range.clone().filter(|_| !is_inner).map(|range| vec![range]));
         };
-        let element_size = packing.stored_size(part.dtype()) as u64;
-        let (size, start) = (
-            crate::limits::product(shape.iter().copied().chain([element_size]))?,
-            range.as_ref().map_or(0, |range| range.start),
-        );
+        let start = range.as_ref().map_or(0, |range| range.start);
         if self.write || size <= window::SMALL_CHUNK {
             return Ok(Some([range.clone().unwrap_or(0..size)].into()));
         }

@@ -3,6 +3,7 @@
 mod arrange;
 mod arrays;
 mod compare;
+mod gather;
 mod groups;
 mod target;
 
@@ -195,6 +196,8 @@ pub fn block(tiles: &Tiles, dims: &[String], tolerance: f64) -> Result<Node> {
 
 /// Joins groups along one or more dimensions, placing each by its coordinates.
 ///
+/// The joined coordinates are read now, and held inline if they have at most 16 MiB.
+///
 /// # Errors
 /// As for [`concat()`], and `Concat` if coordinate values repeat or overlap.
 pub fn combine(parts: &[Group], dims: &[String], order: Order, tolerance: f64) -> Result<Group> {
@@ -205,10 +208,11 @@ pub fn combine(parts: &[Group], dims: &[String], order: Order, tolerance: f64) -
         Argument,
         "a mosaic is placed by coordinates, so its order cannot be given"
     );
-    match (dims, order) {
-        ([dim], Order::Given) => groups::concat(parts, dim, 0, tolerance),
-        _ => arrange::by_coordinates(parts.to_vec(), dims, tolerance),
-    }
+    let joined = match (dims, order) {
+        ([dim], Order::Given) => groups::concat(parts, dim, 0, tolerance)?,
+        _ => arrange::by_coordinates(parts.to_vec(), dims, tolerance)?,
+    };
+    dims.iter().try_fold(joined, |group, dim| gather::with_coordinate_inline(group, dim))
 }
 
 /// A part as a message names it: by number, and by file where one is known.

@@ -94,6 +94,7 @@ pub unsafe extern "C" fn zw_block(
 
 /// Joins groups along `dim_count` dimensions, placing each by its coordinates, and refusing values that
 /// repeat or overlap. With `keep_order`, which takes one dimension only, they are joined as given.
+/// The joined coordinates are read now, and held inline if they have at most 16 MiB.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn zw_combine(
     parts: *const *const zw_node,

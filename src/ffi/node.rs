@@ -106,6 +106,16 @@ pub unsafe extern "C" fn zw_group_names(
     boundary(err, || Owned::put(out, || node_at(group)?.group()?.names().map(strings)))
 }
 
+/// The names of a group's dimension coordinates, and those that they give for their bounds.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn zw_group_coordinate_names(
+    group: *const zw_node,
+    out: *mut *mut zw_strings,
+    err: *mut *mut zw_error,
+) -> zw_status {
+    boundary(err, || Owned::put(out, || node_at(group)?.group()?.coordinate_names().map(strings)))
+}
+
 /// Makes a group of `count` members.
 ///
 /// `metadata_json` is NULL or an object with any of "attributes", "attribute_types" (a map from attribute

@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use indexmap::IndexMap;
 
-use crate::array::{Array, Chunked, Group, Node};
+use crate::array::{Array, Chunked, Node};
 use crate::error::{Error, Result, ensure, error};
 use crate::json::{Json, Object, object};
 use crate::manifest::Manifest;
@@ -48,7 +48,7 @@ impl Export {
             let (file, document, attributes) = match node {
                 Node::Group(group) => {
                     coordinates
-                        .extend(coordinate_names(group)?.into_iter().map(|name| format!("{prefix}{name}")));
+                        .extend(group.coordinate_names()?.into_iter().map(|name| format!("{prefix}{name}")));
                     (".zgroup", object! { "zarr_format" => 2 }, group.attrs().values())
                 }
                 Node::Array(array) => {
@@ -68,17 +68,6 @@ impl Export {
         })?;
         Ok(export)
     }
-}
-
-/// Dimension coordinates and their bounds. Other tools hold these as values, so a joined one may be inlined.
-fn coordinate_names(group: &Group) -> Result<Vec<String>> {
-    let mut names = Vec::new();
-    for (name, node) in group.members()? {
-        if let Some(array) = node.as_array().filter(|array| array.meta().dims == [Some(name.clone())]) {
-            names.extend(array.meta().bounds().map(String::from).into_iter().chain([name]));
-        }
-    }
-    Ok(names)
 }
 
 /// The `.zarray` and `.zattrs`.

@@ -8,7 +8,6 @@ use super::checks::{check_extent, probe_size};
 use crate::array::{Array, Chunked};
 use crate::codec;
 use crate::error::Result;
-use crate::limits;
 use crate::manifest::{Cursor, Reference};
 use crate::source::{self, Want};
 
@@ -46,10 +45,7 @@ impl Array {
         let read = || {
             let mut codecs = chunked.chain.levels().flat_map(|level| &level.codecs);
             codecs.try_for_each(|codec| codec.check_harmless())?;
-            let element_size = chunked.chain.bare_elements().map(|packing| packing.stored_size(self.dtype()));
-            let shape = chunked.grid.stored_shape(coords).into_iter();
-            let bare_size =
-                element_size.map(|size| limits::product(shape.chain([size as u64]))).transpose()?;
+            let bare_size = chunked.bare_sizes(self.dtype(), coords)?.map(|(_, size)| size);
             fetch(chunked, &reference, bare_size, range)
         };
         read().map_err(|error| {

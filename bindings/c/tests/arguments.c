@@ -58,6 +58,7 @@ static void nodes(void) {
   SWEEP(zw_node_clone, PTR(root), OUT(node));
   SWEEP(zw_node_child, PTR(root), TEXT("grid"), OUT(node));
   SWEEP(zw_group_names, PTR(root), OUT(strings));
+  SWEEP(zw_group_coordinate_names, PTR(root), OUT(strings));
   SWEEP(zw_group_new, LIST(const char *, TEXT("a")), LIST(const zw_node *, PTR(array)), 1, OPTIONAL_TEXT("{}"),
         OUT(node));
   SWEEP(zw_node_describe, PTR(root), OUT(buffer));

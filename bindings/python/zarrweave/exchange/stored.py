@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
-from .._ffi import Handle, get_json, lib
+from .._ffi import Handle, get_json, get_strings, lib
 from ..array import Array
 from ..errors import FormatError
 from ..grid import Grid
@@ -31,9 +31,7 @@ def is_joined(array: Array) -> bool:
 
 def coordinate_names(group: Group) -> set[str]:
     """Dimension coordinates and their bounds. The peers hold these as values, so a joined one may be read."""
-    names = {name for name, node in group.items() if isinstance(node, Array) and node.dims == (name,)}
-    named = (group[name].attrs.get(key) for name in names for key in ("bounds", "climatology"))
-    return names | {bounds for bounds in named if isinstance(bounds, str)}
+    return set(get_strings(lib.zw_group_coordinate_names, group._handle))
 
 
 def manifest_shape(document: Mapping[str, Any]) -> tuple[int, ...]:

@@ -14,7 +14,7 @@ from ..opening import as_node
 from ..options import Options, PathLike
 from ..progress import Progress
 from .choice import Choice
-from .coordinates import Values, assign, gathered
+from .coordinates import Values, assign
 from .files import File, expand
 from .single import Scanner
 from .workers import scan_all
@@ -71,10 +71,7 @@ def scan(
 
     in_turn = iter(scanned)
     parts = [indexes[n] if n in indexes else next(in_turn) for n in range(len(listed))]
-    joined = combine(parts, dims, order == "given", tolerance) if dims else parts[0]
-    for dim in dims:
-        joined = gathered(joined, dim)
-    return joined
+    return combine(parts, dims, order == "given", tolerance) if dims else parts[0]
 
 
 def _listed(names: Names) -> list[str]:

@@ -1,4 +1,4 @@
-"""The coordinates of the joined dimensions: those that the caller gives, and those of the result."""
+"""The values that the caller gives for the coordinate of a joined dimension."""
 
 import datetime
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -25,38 +25,11 @@ _TIME_UNITS = {
     "us": "microseconds",
     "ns": "nanoseconds",
 }
-_MOST_GATHERED = 16 << 20
 
 
 def _with_member(group: Group, name: str, member: Array) -> Group:
     description = {key: group._description[key] for key in ("attributes", "attribute_types", "file")}
     return Group._wrap(new_group(dict(group.items()) | {name: member}, description))
-
-
-def gathered(group: Group, dim: str) -> Group:
-    """The group with the coordinate `dim` in one inline piece, so that xarray need not visit the parts."""
-    coordinate = group.get(dim)
-    is_small = isinstance(coordinate, Array) and coordinate.nbytes <= _MOST_GATHERED
-    return _with_member(group, dim, _loaded(coordinate)) if is_small else group
-
-
-def _loaded(coordinate: Array) -> Array:
-    """Integer times that met floats become integers again if all are whole, since xarray rounds floats."""
-    loaded = coordinate.loaded()
-    is_float_time = loaded.dtype.kind == "f" and " since " in str(loaded.attrs.get("units"))
-    if not (is_float_time and any(part.dtype.kind in "iu" for part in coordinate.parts)):
-        return loaded
-    values = loaded[...]
-    if not np.all((values == np.round(values)) & (abs(values) < 2**53)):
-        return loaded
-    attrs = {name: value for name, value in loaded.attrs.items() if name != "_FillValue" or value == value}
-    return _inlined_in(
-        loaded, Variable(loaded.name, tuple(map(str, loaded.dims)), attrs), values.astype(np.int64)
-    )
-
-
-def _inlined_in(owner: Array | Group, variable: Variable, values: NDArray[Any]) -> Array:
-    return inlined(variable, values, {"file": owner._description["file"]})
 
 
 def assign(groups: Sequence[Group], files: Sequence[PathLike], dim: str, given: Values) -> list[Group]:
@@ -82,7 +55,8 @@ def assign(groups: Sequence[Group], files: Sequence[PathLike], dim: str, given: 
     for group, length, share in zip(groups, lengths, np.split(values, np.cumsum(steps)[:-1]), strict=True):
         # Where the dimension is new, its coordinate is a scalar until the join.
         dims, share = ((), share.reshape(())) if length is None else ((dim,), share)
-        assigned.append(_with_member(group, dim, _inlined_in(group, Variable(dim, dims, attrs), share)))
+        coordinate = inlined(Variable(dim, dims, attrs), share, {"file": group._description["file"]})
+        assigned.append(_with_member(group, dim, coordinate))
     return assigned
 
 
