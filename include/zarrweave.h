@@ -1285,15 +1285,16 @@ enum zw_status zw_array_read_watched(const struct zw_node *array,
                                      struct zw_error **err);
 
 /**
- * As zw_array_read_watched, for `count` whole rows of the first axis from `start`.
+ * Reads `count` whole rows of the first axis from `start`, if one small read of one local file gives them.
+ *
+ * It is for bindings in which each argument costs time. After false, which an invalid argument gives too,
+ * the contents of `dst` are unspecified, and zw_array_read gives the rows or the reason.
  */
-enum zw_status zw_array_read_rows(const struct zw_node *array,
-                                  uint64_t start,
-                                  uint64_t count,
-                                  void *dst,
-                                  size_t dst_len,
-                                  const struct zw_progress *progress,
-                                  struct zw_error **err);
+bool zw_array_try_read_rows(const struct zw_node *array,
+                            uint64_t start,
+                            uint64_t count,
+                            void *dst,
+                            size_t dst_len);
 
 /**
  * As zw_array_read_watched, for a selection of any kind. `dst_len` follows from zw_selection_shape.
@@ -1342,6 +1343,22 @@ enum zw_status zw_array_read_strings(const struct zw_node *array,
                                      const struct zw_progress *progress,
                                      struct zw_strings **out,
                                      struct zw_error **err);
+
+/**
+ * As zw_array_read_strings, but lends the strings to `take` a slab at a time, so that memory does not hold all.
+ *
+ * It gets `context`, a selection's number and that selection's next strings, on the calling thread.
+ * It must not unwind or jump out. Returning false cancels the read.
+ */
+enum zw_status zw_array_stream_strings(const struct zw_node *array,
+                                       const struct zw_selection *const *selections,
+                                       size_t count,
+                                       bool (*take)(void *context,
+                                                    size_t number,
+                                                    const struct zw_strings *slab),
+                                       void *context,
+                                       const struct zw_progress *progress,
+                                       struct zw_error **err);
 
 /**
  * Resolves `count` index items against an array of `shape`, with NumPy's meaning. Axes that are left

@@ -141,7 +141,7 @@ fn accumulate<T: Numeric>(values: &mut [u8], total: &mut [u8]) {
     sum.store(total);
 }
 
-#[multiversion::multiversion(targets("x86_64+avx2"))]
+#[multiversion::multiversion(targets("x86_64+avx512f", "x86_64+avx2"))]
 fn rescale<T: Numeric>(values: &mut [u8], scale: f64, offset: f64) {
     let (scale, offset) = (T::from_f64(scale).to_f64(), T::from_f64(offset));
     for value in values.chunks_exact_mut(size_of::<T>()) {

@@ -76,13 +76,17 @@ pub struct zw_strings {
     pub width: usize,
 }
 
-pub(super) fn owned_strings(strings: Strings) -> Owned<zw_strings> {
-    Owned::new(strings, |strings @ Strings { data, offsets }| zw_strings {
+pub(super) fn describe_strings(strings: &Strings) -> zw_strings {
+    zw_strings {
         width: strings.padded_width().unwrap_or(0),
-        count: offsets.len() - 1,
-        data: data.as_ptr().cast(),
-        offsets: offsets.as_ptr(),
-    })
+        count: strings.offsets.len() - 1,
+        data: strings.data.as_ptr().cast(),
+        offsets: strings.offsets.as_ptr(),
+    }
+}
+
+pub(super) fn owned_strings(strings: Strings) -> Owned<zw_strings> {
+    Owned::new(strings, describe_strings)
 }
 
 pub(super) fn strings(items: impl IntoIterator<Item = impl AsRef<str>>) -> Owned<zw_strings> {

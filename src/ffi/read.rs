@@ -6,13 +6,12 @@ use std::time::Duration;
 
 use super::array::plain_type;
 use super::node::{array_at, zw_node};
-use super::owned::{owned_strings, zw_strings};
+use super::owned::{describe_strings, owned_strings, zw_strings};
 use super::selection::{strided, zw_selection};
 use super::status::{boundary, zw_error, zw_status};
 use super::{borrow, handles, items, items_mut};
-use crate::error::Result;
+use crate::error::{Result, ensure, error};
 use crate::read::Progress;
-use crate::select::Selection;
 
 /// Watches a read. The callback runs on the thread that called the read, and must not unwind or jump out.
 #[repr(C)]
@@ -78,22 +77,25 @@ pub unsafe extern "C" fn zw_array_read_watched(
     })
 }
 
-/// As zw_array_read_watched, for `count` whole rows of the first axis from `start`.
+/// Reads `count` whole rows of the first axis from `start`, if one small read of one local file gives them.
+///
+/// It is for bindings in which each argument costs time. After false, which an invalid argument gives too,
+/// the contents of `dst` are unspecified, and zw_array_read gives the rows or the reason.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn zw_array_read_rows(
+pub unsafe extern "C" fn zw_array_try_read_rows(
     array: *const zw_node,
     start: u64,
     count: u64,
     dst: *mut c_void,
     dst_len: usize,
-    progress: *const zw_progress,
-    err: *mut *mut zw_error,
-) -> zw_status {
-    boundary(err, || {
+) -> bool {
+    let mut is_read = false;
+    boundary(std::ptr::null_mut(), || {
         let (array, dst) = (array_at(array)?, items_mut(dst.cast(), dst_len, "dst")?);
-        let selection = Selection::rows(array.shape(), start, count)?;
-        watched(progress, |progress| array.read_into(&selection, dst, progress))
-    })
+        is_read = array.read_rows_by_shortcut(start..start.saturating_add(count), dst).is_some();
+        Ok(())
+    });
+    is_read
 }
 
 /// As zw_array_read_watched, for a selection of any kind. `dst_len` follows from zw_selection_shape.
@@ -177,5 +179,30 @@ pub unsafe extern "C" fn zw_array_read_strings(
         let lists = watched(progress, |progress| array_at(array)?.read_strings(&selections, progress))?;
         out.iter_mut().zip(lists).for_each(|(out, list)| *out = owned_strings(list).into_raw());
         Ok(())
+    })
+}
+
+/// As zw_array_read_strings, but lends the strings to `take` a slab at a time, so that memory does not hold all.
+///
+/// It gets `context`, a selection's number and that selection's next strings, on the calling thread.
+/// It must not unwind or jump out. Returning false cancels the read.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn zw_array_stream_strings(
+    array: *const zw_node,
+    selections: *const *const zw_selection,
+    count: usize,
+    take: Option<unsafe extern "C" fn(context: *mut c_void, number: usize, slab: *const zw_strings) -> bool>,
+    context: *mut c_void,
+    progress: *const zw_progress,
+    err: *mut *mut zw_error,
+) -> zw_status {
+    boundary(err, || {
+        let take = take.ok_or_else(|| error!(Argument, "take is NULL"))?;
+        let selections = handles(selections, count, "selections", |selection| &selection.0)?;
+        let lend = |number, slab| {
+            ensure!(take(context, number, &describe_strings(&slab)), Cancelled, "the read was cancelled");
+            Ok(())
+        };
+        watched(progress, |progress| array_at(array)?.stream_strings(&selections, progress, lend))
     })
 }

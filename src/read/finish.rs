@@ -49,12 +49,12 @@ impl Finish {
         self.steps.is_empty()
     }
 
-    /// If all that it does is reverse words of some size, that size. A copy reverses words of one byte.
+    /// As [`swapped_word`], for all that it does.
     #[inline]
     pub(super) fn as_swap(&self) -> Option<usize> {
         match self.steps.as_slice() {
             [] => Some(1),
-            [Step::Unpack(Packing::Big, dtype)] => dtype.word_size(),
+            [Step::Unpack(packing, dtype)] => swapped_word(dtype, packing),
             _ => None,
         }
     }
@@ -68,6 +68,16 @@ impl Finish {
     pub(super) fn apply_to_fill(&self, fill: &[u8], out: &mut [u8]) -> Result<()> {
         let unpacking = usize::from(matches!(self.steps.first(), Some(Step::Unpack(..))));
         run(&self.steps[unpacking..], 1, fill, out, &mut Between::default())
+    }
+}
+
+/// If stored elements need only their words reversed, the size of those. A copy reverses words of one byte.
+#[inline]
+pub(super) fn swapped_word(dtype: &DataType, packing: &Packing) -> Option<usize> {
+    match (dtype, packing) {
+        (DataType::Bool, _) | (_, Packing::Fields { .. }) => None,
+        (_, Packing::Little) => Some(1),
+        (_, Packing::Big) => dtype.word_size(),
     }
 }
 

@@ -16,6 +16,7 @@ mod rows;
 mod shortcut;
 mod stored;
 mod strings;
+mod text;
 mod typed;
 mod work;
 
@@ -38,7 +39,6 @@ use crate::select::{Plan, Selection};
 use leaf::Leaf;
 use output::Output;
 use round::Reading;
-use strings::Handle;
 
 /// A read of very many parts runs this many at a time, so that its plans stay small.
 const PARTS_AT_ONCE: usize = 4096;
@@ -101,7 +101,6 @@ impl Array {
         out: &mut [u8],
         progress: Option<Progress>,
     ) -> Result<()> {
-        selection.check_fits(self.shape())?;
         check_buffer(selection, widening.map_or_else(|| self.element_size(), |it| Ok(it.out_size()))?, out)?;
         if widening.is_none() && self.read_by_shortcut(selection, out).is_some() {
             return progress.map_or(Ok(()), |mut progress| progress.tick(selection.len(), selection.len()));
@@ -124,41 +123,6 @@ impl Array {
             .iter_mut()
             .map(|(selection, out)| check_buffer(selection, size, out).map(|()| Output::new(out)));
         self.run(&selections, &outputs.collect::<Result<Vec<_>>>()?, None, progress)
-    }
-
-    /// Reads selections of an array of text or of bytes of any length, decoding each chunk once.
-    /// Text of a fixed length loses its padding, and UTF-32 becomes UTF-8.
-    ///
-    /// # Errors
-    /// As for [`Array::read_into`], and `Argument` if the array holds anything else.
-    pub fn read_strings(
-        &self,
-        selections: &[&Selection],
-        progress: Option<Progress>,
-    ) -> Result<Vec<Strings>> {
-        let dtype = self.dtype();
-        let is_padded = matches!(dtype, DataType::FixedBytes(_) | DataType::FixedString(_));
-        ensure!(is_padded || dtype.size().is_none(), Argument, "{} holds {dtype}, not strings", self.label());
-        let size = dtype.size().unwrap_or(size_of::<Handle>());
-        // Words of 64 bits, so that they can be handles.
-        let words = |selection: &&Selection| {
-            limits::zeroed::<u64>(limits::product([selection.len(), size as u64])?.div_ceil(8))
-        };
-        let mut buffers = selections.iter().map(words).collect::<Result<Vec<_>>>()?;
-        let mut buffers: Vec<&mut [u8]> = (buffers.iter_mut().zip(selections))
-            .map(|(words, selection)| &mut bytemuck::cast_slice_mut(words)[..selection.len() as usize * size])
-            .collect();
-        let outputs: Vec<_> = buffers.iter_mut().map(|buffer| Output::new(buffer)).collect();
-        self.run(selections, &outputs, None, progress)?;
-        let blocks: Vec<_> = outputs.into_iter().map(Output::into_blocks).collect();
-        let lists = buffers.iter().zip(&blocks).map(|(buffer, blocks)| {
-            if is_padded {
-                Strings::unpadded(buffer, size, dtype).map_err(|error| error.at(self.label()))
-            } else {
-                Strings::gather(bytemuck::cast_slice(buffer), blocks)
-            }
-        });
-        lists.collect()
     }
 
     /// Reads a selection of fixed-size elements into a new buffer.

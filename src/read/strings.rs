@@ -36,6 +36,18 @@ impl Strings {
         self.offsets.push(self.data.len() as u64);
     }
 
+    pub(super) fn append(&mut self, later: Strings) -> Result<()> {
+        if self.data.is_empty() {
+            *self = later;
+            return Ok(());
+        }
+        limits::reserve(&mut self.offsets, later.offsets.len() as u64)?;
+        self.offsets.extend(later.offsets[1..].iter().map(|offset| self.data.len() as u64 + offset));
+        limits::reserve(&mut self.data, later.data.len() as u64)?;
+        self.data.extend(later.data);
+        Ok(())
+    }
+
     /// `bytes` bounds the length of all `items` together.
     fn collect(items: impl ExactSizeIterator<Item = Result<impl AsRef<[u8]>>>, bytes: u64) -> Result<Self> {
         let count = items.len() as u64;

@@ -22,6 +22,7 @@ pub use points::Points;
 
 use crate::error::{Result, ensure};
 use crate::grid::{Coords, Grid};
+use crate::limits;
 
 /// The elements picked from an array of a known shape, and where each goes in the output.
 ///
@@ -52,8 +53,8 @@ fn set_strides<'a>(factors: impl Iterator<Item = &'a mut Factor>) {
 impl Selection {
     /// Gives each factor its stride in a C-order output. Factors must already lie within `array_shape`.
     fn assemble(array_shape: &[u64], shape: Coords, mut factors: Factors) -> Result<Self> {
-        crate::limits::check_rank(shape.len())?;
-        crate::limits::product(shape.iter().copied())?;
+        limits::check_rank(shape.len())?;
+        limits::product(shape.iter().copied())?;
         set_strides(factors.iter_mut().rev());
         Ok(Self { array_shape: array_shape.into(), shape, factors })
     }
@@ -88,18 +89,6 @@ impl Selection {
             factors.push(Factor::span(Some(axis), start, step, count));
         }
         Self::assemble(array_shape, count.into(), factors)
-    }
-
-    /// `count` whole rows of the first axis, from `start`.
-    ///
-    /// # Errors
-    /// `Index` if the array has no such rows.
-    pub fn rows(array_shape: &[u64], start: u64, count: u64) -> Result<Self> {
-        ensure!(!array_shape.is_empty(), Index, "an array without dimensions has no rows");
-        let (mut starts, mut counts) =
-            (Coords::from_elem(0, array_shape.len()), Coords::from_slice(array_shape));
-        (starts[0], counts[0]) = (start, count);
-        Self::strided(array_shape, &starts, &counts, None)
     }
 
     /// Every element.
@@ -155,6 +144,35 @@ impl Selection {
             "the selection was made for the shape {ours:?}, not {array_shape:?}"
         );
         Ok(())
+    }
+
+    /// Selections whose outputs follow one another to give this one's. Each but the last has `least` elements or
+    /// more, and none shares a chunk of `grid`. Only a rising slice that varies slowest in the output is cut.
+    pub(crate) fn slabs(&self, grid: &Grid, least: u64) -> Result<Vec<Self>> {
+        let slowest = self.factors.iter().position(|factor| factor.count() > 1);
+        let cut = slowest.and_then(|place| match &self.factors[place] {
+            &Factor { picks: Picks::Span(span @ Span { backwards: false, .. }), stride, .. } => {
+                (stride * span.count == self.len()).then_some((place, span, span.axis?, stride))
+            }
+            _ => None,
+        });
+        let Some((place, span, axis, row_len)) = cut.filter(|_| !self.is_empty()) else {
+            return Ok(vec![self.clone()]);
+        };
+        let (edges, mut slabs, mut first) = (&grid.axes()[axis], Vec::new(), 0);
+        while first < span.count {
+            let last = span.index_at((first + least.div_ceil(row_len)).min(span.count) - 1);
+            let end = (edges.span(edges.chunk_of(last)).end - span.start).div_ceil(span.step).min(span.count);
+            let mut factors = self.factors.clone();
+            factors[place].picks =
+                Picks::Span(Span { start: span.index_at(first), count: end - first, ..span });
+            limits::push(
+                &mut slabs,
+                Self { shape: [(end - first) * row_len][..].into(), factors, ..self.clone() },
+            )?;
+            first = end;
+        }
+        Ok(slabs)
     }
 
     /// Takes `factors`, which pick from this selection's output, back to the array that it picks from.

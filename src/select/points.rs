@@ -57,6 +57,15 @@ impl Rows {
         rows.map(move |row| (row, &coords[row * width..][..width]))
     }
 
+    /// As [`Points::for_each`], with `start` added to each offset.
+    #[inline(always)]
+    fn for_each(&self, start: u64, pitches: &[u64], mut visit: impl FnMut(u64, u64)) {
+        let out = self.table.out.as_deref();
+        for (row, point) in self.iter(pitches.len()) {
+            visit(offset_of(point, pitches).wrapping_add(start), out.map_or(row as u64, |out| out[row]));
+        }
+    }
+
     pub(super) fn in_order(&self, order: Vec<usize>) -> Self {
         Self { table: self.table.clone(), range: 0..order.len(), order: Some(order.into()) }
     }
@@ -155,19 +164,17 @@ impl Points {
 
     /// Calls `visit` with each point's offset, which is the sum of each index times its pitch, and its output position.
     #[inline]
-    pub(crate) fn for_each(&self, pitches: &[u64], mut visit: impl FnMut(u64, u64)) {
+    pub(crate) fn for_each(&self, pitches: &[u64], visit: impl FnMut(u64, u64)) {
         let start = offset_of(self.origin(), pitches).wrapping_neg();
         match self.set() {
             Set::Masked(mask) => mask.for_each(start, pitches, visit),
-            Set::Listed(rows) => {
-                let out = rows.table.out.as_deref();
-                for (row, point) in rows.iter(pitches.len()) {
-                    visit(
-                        offset_of(point, pitches).wrapping_add(start),
-                        out.map_or(row as u64, |out| out[row]),
-                    );
-                }
-            }
+            // A width that the compiler knows keeps the loop short, so that many rows are fetched at once.
+            Set::Listed(rows) => match pitches.len() {
+                1 => rows.for_each(start, &pitches[..1], visit),
+                2 => rows.for_each(start, &pitches[..2], visit),
+                3 => rows.for_each(start, &pitches[..3], visit),
+                _ => rows.for_each(start, pitches, visit),
+            },
         }
     }
 

@@ -58,10 +58,7 @@ fn by_boxes(cuts: &impl Cuts, points: &Points, mask: &Mask) -> Result<Sorted> {
     let (last, cell_count) = (axes.len() - 1, shape.iter().product::<u64>());
     let rows = extent[..last].iter().map(|span| span.end - span.start).product::<u64>() * shape[last];
     if rows > ROWS_PER_POINT * count || cell_count > count {
-        return sort(
-            cuts,
-            &Points::new(axes.into(), points.list_coords()?, points.list_positions()?),
-        );
+        return sort(cuts, &Points::new(axes.into(), points.list_coords()?, points.list_positions()?));
     }
     let (mut cells, mut starts, mut total) = (Vec::new(), vec![0], 0);
     for n in 0..cell_count {

@@ -122,6 +122,28 @@ def test_strings_of_any_length(codec, make, order):
     assert array[3, 2] == values[3, 2]
 
 
+@linux_only
+@pytest.mark.parametrize(
+    "key", [..., np.s_[5:-3:2, ::-1], np.s_[::-1], np.s_[None, 9:, [3, 0, 3, 6]], np.s_[:, 1]]
+)
+def test_strings_read_slab_by_slab(key):
+    values = np.arange(7 * 70_000).astype("T").reshape(-1, 7)
+    part = stored(values.astype(object), (3001, 4), [numcodecs.VLenUTF8()])
+    array, values = zw.concat([part, part.lazy[50::3]]), np.concatenate([values, values[50::3]])
+    np.testing.assert_array_equal(array[key], values[key], strict=True)
+    np.testing.assert_array_equal(array.loaded()[key], values[key], strict=True)
+    assert bytes_read(lambda: part[key]) == part.plan(key).nbytes
+
+
+@given(st.data(), shapes_and_chunks(min_dims=1), st.sampled_from(["<i2", ">f8", "?"]))
+def test_any_window_of_rows_matches_numpy(data, layout, dtype):
+    shape, chunks = layout
+    values = noise(shape, dtype)
+    array = stored(values, data.draw(st.sampled_from([chunks, (chunks[0], *(n or 1 for n in shape[1:]))])))
+    for start, stop in itertools.combinations(range(-1, shape[0] + 2), 2):
+        assert_same(array[start:stop], values[start:stop])
+
+
 def test_padded_records_lose_their_padding():
     padded = np.dtype([("a", "i1"), ("b", ">f8")], align=True)
     values = noise((3000,), padded)

@@ -92,15 +92,18 @@ static void arrays(void) {
   SWEEP(zw_array_zarr_metadata, PTR(array), OUT(buffer));
 }
 
+static bool ignore(void *context, size_t number, const zw_strings *slab) { return !context && !number && slab; }
+
 static void reads(void) {
+  EXPECT(!zw_array_try_read_rows(NULL, 0, 4, values, 24) && !zw_array_try_read_rows(array, 0, 4, NULL, 24));
   SWEEP(zw_array_read, PTR(array), PTR(origin), PTR(shape), NULL, EXACT(2), PTR(values), EXACT(24));
   SWEEP(zw_array_read_watched, PTR(array), PTR(origin), PTR(shape), NULL, EXACT(2), PTR(values), EXACT(24), NULL);
-  SWEEP(zw_array_read_rows, PTR(array), 0, 4, PTR(values), EXACT(24), NULL);
   SWEEP(zw_array_read_selection, PTR(array), PTR(all), PTR(values), EXACT(24), NULL);
   SWEEP(zw_array_read_as, PTR(array), PTR(all), ZW_INT32, NULL, PTR(numbers), EXACT(48), NULL);
   SWEEP(zw_array_read_batch, PTR(array), LIST(const zw_selection *, PTR(all)), LIST(void *, PTR(values)),
         LIST(size_t, EXACT(24)), 1, NULL);
   SWEEP(zw_array_read_strings, PTR(words), LIST(const zw_selection *, PTR(all_words)), 1, NULL, OUT(strings));
+  SWEEP(zw_array_stream_strings, PTR(words), LIST(const zw_selection *, PTR(all_words)), 1, PTR(ignore), NULL, NULL);
   SWEEP(zw_selection_new, PTR(shape), 2,
         PTR(&((zw_index){.kind = ZW_INDEX_ARRAY, .values = PTR(I64(1)), .shape = PTR(U64(1)), .ndim = 1})), 1,
         ZW_INDEXING_OUTER, OUT(selection));

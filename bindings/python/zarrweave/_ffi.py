@@ -41,9 +41,9 @@ def _keep_raised(kind: type[BaseException], raised: BaseException, trace: Traceb
     _interruption.raised = raised
 
 
-def progress_callback(function: Callable[[Handle, int, int], bool]) -> Handle:
-    """Wrap a progress callback, so that whatever it raises cancels the call and is raised from it."""
-    return ffi.callback("bool(void *, uint64_t, uint64_t)", function, error=False, onerror=_keep_raised)
+def callback(signature: str, function: Callable[..., bool]) -> Handle:
+    """Wrap a function for the library to call. Whatever it raises cancels that call and is raised from it."""
+    return ffi.callback(signature, function, error=False, onerror=_keep_raised)
 
 
 def failure(status: int, error: Handle) -> BaseException:
@@ -108,15 +108,16 @@ def split_strings(strings: Handle, as_text: bool = True) -> list[Any]:
     return [item.decode() for item in items] if as_text else items
 
 
-def string_array(strings: Handle, dtype: np.dtype[Any]) -> NDArray[Any]:
-    """The items of a `zw_strings`, as StringDType or as objects."""
+def store_strings(strings: Handle, out: NDArray[Any]) -> None:
+    """Put the items of a `zw_strings` in a flat array of StringDType or of objects."""
     # Fixed-width bytes convert with no Python object per item, but waste room on long outliers.
-    width = strings.width
-    if dtype.kind != "T" or not 0 < width * strings.count <= 4 * strings.offsets[strings.count]:
-        return np.array(split_strings(strings, as_text=dtype.kind == "T"), dtype)
-    padded = np.empty(strings.count, f"S{width}")
-    call(lib.zw_strings_pad, strings, width, ffi.from_buffer(padded), padded.nbytes)
-    return padded.astype(dtype)
+    width, is_text = strings.width, out.dtype.kind == "T"
+    if is_text and 0 < width * strings.count <= 4 * strings.offsets[strings.count]:
+        padded = np.empty(strings.count, f"S{width}")
+        call(lib.zw_strings_pad, strings, width, ffi.from_buffer(padded), padded.nbytes)
+        out[:] = padded
+    else:
+        out[:] = np.array(split_strings(strings, is_text), out.dtype)
 
 
 def get_strings(function: Callable[..., int], *arguments: object) -> list[str]:

@@ -11,9 +11,11 @@ from numpy.typing import DTypeLike, NDArray
 
 from ._ffi import (
     ERROR_SLOT,
+    NULL,
     Handle,
     allocate,
     call,
+    callback,
     failure,
     ffi,
     get,
@@ -21,7 +23,7 @@ from ._ffi import (
     get_counts,
     lib,
     own,
-    string_array,
+    store_strings,
     to_json,
 )
 from .caching import cached_property
@@ -34,8 +36,9 @@ from .progress import INTERRUPTIBLE, Progress, watching
 from .selection import Box, Indexing, Selection, as_box
 
 # Looked up once, since a small read takes only microseconds.
-_read_rows, _read_watched = lib.zw_array_read_rows, lib.zw_array_read_watched
+_try_read_rows, _read_watched = lib.zw_array_try_read_rows, lib.zw_array_read_watched
 _empty, _from_buffer, _new = np.empty, ffi.from_buffer, ffi.new
+_SMALL_READ = 256 << 10
 
 _NUMBERS = (
     "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 float32 float64 complex64 complex128"
@@ -216,27 +219,22 @@ class Array(Node):
         return (tuple(map(_rising, read.out_selection)) for read in self.plan())
 
     @cached_property
-    def _rows(self) -> tuple[Handle, int, tuple[int, ...], np.dtype[Any]] | None:
-        """All that reading a window of rows needs, if the array has rows of a fixed size."""
-        has_rows = self.shape and not self._has_strings
-        return (self._handle, self.shape[0], self.shape[1:], self.dtype) if has_rows else None
+    def _rows(self) -> tuple[Handle, int, tuple[int, ...], np.dtype[Any], int] | None:
+        """All that reading a window of rows needs, and the most rows in a small one."""
+        if self._has_strings or not self.shape or not self.size:
+            return None
+        length, *row = self.shape
+        return self._handle, length, tuple(row), self.dtype, _SMALL_READ * length // self.nbytes
 
     def __getitem__(self, key: Any) -> Any:
         # A window of rows is the commonest small read, and here every call and lookup shows in its time.
         if type(key) is slice and (rows := self._rows):
-            handle, length, row, dtype = rows
+            handle, length, row, dtype, most = rows
             start, stop, step = key.indices(length)
-            if step == 1 and stop > start:
-                try:
-                    out = _empty((stop - start,) + row, dtype)  # noqa: RUF005
-                except (MemoryError, ValueError):
-                    out = allocate((stop - start, *row), dtype)
-                error = _new(ERROR_SLOT)
-                if status := _read_rows(
-                    handle, start, stop - start, _from_buffer(out), out.nbytes, INTERRUPTIBLE, error
-                ):
-                    raise failure(status, error[0])
-                return out
+            if step == 1 and 0 < (count := stop - start) <= most:
+                out = _empty((count,) + row, dtype)  # noqa: RUF005
+                if _try_read_rows(handle, start, count, _from_buffer(out), out.nbytes):
+                    return out
         box = None if self._has_strings else as_box(key, self.shape)
         if box is None:
             return self._get(key, "numpy")
@@ -344,23 +342,19 @@ class Array(Node):
     def _read(
         self, selections: list[Selection], given: list[NDArray[Any] | None], progress: Progress
     ) -> list[NDArray[Any]]:
-        handles, shapes = [one.handle for one in selections], [one.shape for one in selections]
-        with watching(progress, sum(map(math.prod, shapes))) as watcher:
+        handles = [one.handle for one in selections]
+        outs = [
+            allocate(one.shape, self.dtype) if out is None else out
+            for one, out in zip(selections, given, strict=True)
+        ]
+        with watching(progress, sum(out.size for out in outs)) as watcher:
             if self._has_strings:
-                lists = ffi.new("zw_strings *[]", len(handles))
-                call(lib.zw_array_read_strings, self._handle, handles, len(handles), watcher, lists)
-                owned = [ffi.gc(strings, lib.zw_strings_free) for strings in lists]
-                return [
-                    string_array(one, self.dtype).reshape(shape)
-                    for one, shape in zip(owned, shapes, strict=True)
-                ]
-            outs = [
-                allocate(shape, self.dtype) if out is None else out
-                for shape, out in zip(shapes, given, strict=True)
-            ]
-            buffers, sizes = [ffi.from_buffer(out) for out in outs], [out.nbytes for out in outs]
-            call(lib.zw_array_read_batch, self._handle, handles, buffers, sizes, len(handles), watcher)
-            return outs
+                take = _taking_strings(outs)
+                call(lib.zw_array_stream_strings, self._handle, handles, len(handles), take, NULL, watcher)
+            else:
+                buffers, sizes = [ffi.from_buffer(out) for out in outs], [out.nbytes for out in outs]
+                call(lib.zw_array_read_batch, self._handle, handles, buffers, sizes, len(handles), watcher)
+        return outs
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         if copy is False:
@@ -379,6 +373,18 @@ class Array(Node):
         from .display import array_html
 
         return array_html(self)
+
+
+def _taking_strings(outs: list[NDArray[Any]]) -> Handle:
+    """The callback that fills `outs` with slabs of strings."""
+    unfilled = [out.reshape(-1) for out in outs]
+
+    def take(context: Handle, number: int, slab: Handle) -> bool:
+        store_strings(slab, unfilled[number][: slab.count])
+        unfilled[number] = unfilled[number][slab.count :]
+        return True
+
+    return callback("bool(void *, size_t, const zw_strings *)", take)
 
 
 def _rising(item: Any) -> Any:

@@ -3,14 +3,15 @@
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
-from ._ffi import NULL, Handle, ffi, progress_callback
+from ._ffi import NULL, Handle, callback, ffi
 
 Progress = bool | Callable[[int, int], object] | None
 
 _INTERVAL_MS = 100
+_REPORT = "bool(void *, uint64_t, uint64_t)"
 
 # Entering Python is what runs signal handlers, so an empty callback lets Ctrl-C stop a read.
-_keep_going = progress_callback(lambda context, done, total: True)
+_keep_going = callback(_REPORT, lambda context, done, total: True)
 INTERRUPTIBLE = ffi.new("zw_progress *", (_keep_going, NULL, _INTERVAL_MS))
 
 
@@ -27,9 +28,9 @@ def watching(progress: Progress, total: int) -> Iterator[Handle]:
             report(done, total)
             return True
 
-        callback = progress_callback(forward)
+        forwarding = callback(_REPORT, forward)
         report(0, total)
-        yield ffi.new("zw_progress *", (callback, NULL, _INTERVAL_MS))
+        yield ffi.new("zw_progress *", (forwarding, NULL, _INTERVAL_MS))
         report(total, total)
 
 
