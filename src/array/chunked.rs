@@ -59,22 +59,34 @@ impl KeyEncoding {
     }
 
     /// The coordinates of `key`, if it is spelled exactly as [`Self::key`] would and lies in the grid.
-    #[inline]
     pub(crate) fn parse(&self, key: &[u8], grid_shape: &[u64]) -> Option<Coords> {
-        let mut rest = if self.prefixed { key.strip_prefix(b"c")? } else { key };
         let mut coords = Coords::new();
-        for &count in grid_shape {
-            if self.prefixed || !coords.is_empty() {
-                rest = rest.strip_prefix(&[self.separator as u8])?;
+        self.walk(key, grid_shape, |chunk, _| coords.push(chunk)).map(|()| coords)
+    }
+
+    /// As [`Self::parse`], but gives the chunk's position in C order.
+    #[inline]
+    pub(crate) fn position(&self, key: &[u8], grid_shape: &[u64]) -> Option<u64> {
+        let mut at = 0u64;
+        self.walk(key, grid_shape, |chunk, count| at = at.wrapping_mul(count).wrapping_add(chunk))
+            .map(|()| at)
+    }
+
+    /// Calls `visit` with each coordinate and the number of chunks on its axis.
+    #[inline(always)]
+    fn walk(&self, key: &[u8], grid_shape: &[u64], mut visit: impl FnMut(u64, u64)) -> Option<()> {
+        let mut rest = if self.prefixed { key.strip_prefix(b"c")? } else { key };
+        for (axis, &count) in grid_shape.iter().enumerate() {
+            if (self.prefixed || axis > 0) && *rest.split_off_first()? != self.separator as u8 {
+                return None;
             }
             let digits = rest.split_off(..rest.iter().take_while(|byte| byte.is_ascii_digit()).count())?;
             let canonical = matches!(digits, [_] | [b'1'..=b'9', ..]) && digits.len() <= 19;
-            let chunk = canonical
-                .then(|| digits.iter().fold(0, |number, digit| number * 10 + u64::from(digit - b'0')))?;
-            coords.push(Some(chunk).filter(|&chunk| chunk < count)?);
+            let number = || digits.iter().fold(0, |number, digit| number * 10 + u64::from(digit - b'0'));
+            visit(canonical.then(number).filter(|&chunk| chunk < count)?, count);
         }
         // VirtualiZarr gives a scalar the empty key.
-        (rest.is_empty() || (grid_shape.is_empty() && !self.prefixed && rest == b"0")).then_some(coords)
+        (rest.is_empty() || (grid_shape.is_empty() && !self.prefixed && rest == b"0")).then_some(())
     }
 }
 

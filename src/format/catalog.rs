@@ -74,7 +74,9 @@ impl Catalog {
     }
 
     fn place(&mut self, path: &str) -> usize {
-        self.0.get_index_of(path).unwrap_or_else(|| {
+        // The root comes first. Comparing with its empty path can cost the processor as much as a hundred others.
+        let known = if path.is_empty() { self.0.first().map(|_| 0) } else { self.0.get_index_of(path) };
+        known.unwrap_or_else(|| {
             let parent = (!path.is_empty())
                 .then(|| self.place(path.rsplit_once('/').map_or("", |(parent, _)| parent)));
             let (place, _) = self.0.insert_full(path.into(), Entry::default());

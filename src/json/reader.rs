@@ -78,7 +78,7 @@ impl<R: Read> Reader<R> {
     }
 
     #[cold]
-    fn unexpected(&self, expected: &str) -> Error {
+    fn unexpected(&self, expected: impl std::fmt::Display) -> Error {
         let line = 1 + self.lines_before + memchr::memchr_iter(b'\n', &self.buffer[..self.at]).count();
         let found = match &self.buffer[self.at..self.filled] {
             [] => "the end of the file".into(),
@@ -100,16 +100,17 @@ impl<R: Read> Reader<R> {
     }
 
     /// Consumes `byte` if it is the next token.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn take(&mut self, byte: u8) -> Result<bool> {
-        let found = self.peek()? == Some(byte);
+        let is_next = self.at < self.filled && self.buffer[self.at] == byte;
+        let found = is_next || self.peek()? == Some(byte);
         self.at += usize::from(found);
         Ok(found)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn expect(&mut self, byte: u8) -> Result<()> {
-        if self.take(byte)? { Ok(()) } else { Err(self.unexpected(&format!("'{}'", char::from(byte)))) }
+        if self.take(byte)? { Ok(()) } else { Err(self.unexpected(format_args!("'{}'", char::from(byte)))) }
     }
 
     pub(crate) fn end(&mut self) -> Result<()> {
@@ -206,9 +207,9 @@ impl<R: Read> Reader<R> {
         String::from_utf8(bytes).map_err(|_| self.unexpected("UTF-8 in the string before this"))
     }
 
-    /// The next value, which for short runs of digits needs no general number parsing.
-    #[inline]
-    pub(crate) fn value(&mut self) -> Result<Json> {
+    /// The next value, if it is a short run of digits, which needs no general number parsing.
+    #[inline(always)]
+    pub(crate) fn take_count(&mut self) -> Result<Option<u64>> {
         if let Some(b'1'..=b'9') = self.peek()? {
             let mut number = 0u64;
             for (len, &byte) in self.buffer[self.at..self.filled].iter().enumerate().take(19) {
@@ -216,16 +217,19 @@ impl<R: Read> Reader<R> {
                     b'0'..=b'9' => number = number * 10 + u64::from(byte - b'0'),
                     b',' | b']' | b'}' => {
                         self.at += len;
-                        return Ok(Json::Int(number.into()));
+                        return Ok(Some(number));
                     }
                     _ => break,
                 }
             }
         }
-        self.any_value()
+        Ok(None)
     }
 
-    fn any_value(&mut self) -> Result<Json> {
+    pub(crate) fn value(&mut self) -> Result<Json> {
+        if let Some(count) = self.take_count()? {
+            return Ok(Json::Int(count.into()));
+        }
         match self.peek()? {
             Some(b'"') => self.string().map(Json::Text),
             Some(b'[') => {

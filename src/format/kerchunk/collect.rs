@@ -8,7 +8,7 @@ use indexmap::IndexMap;
 use crate::array::KeyEncoding;
 use crate::error::{Result, bail, ensure};
 use crate::format::catalog::Listed;
-use crate::grid::{self, Coords};
+use crate::grid::Coords;
 use crate::manifest::{Entry, Page, PageBuilder, Targets, cell_count};
 
 /// Arrays of at most this many chunks share a page until they are used, so that thousands of them open quickly.
@@ -38,7 +38,8 @@ struct Collecting {
 
 /// The references of every array, by its place in the catalog.
 pub(super) struct Collected {
-    homes: foldhash::HashMap<usize, Home<Page>>,
+    /// In the order of their places.
+    homes: Vec<(usize, Home<Page>)>,
     shared: Page,
 }
 
@@ -81,22 +82,22 @@ impl<'a> Collector<'a> {
         targets: &Targets,
     ) -> Result<()> {
         let Some(array) = &mut self.arrays[number] else { return Ok(()) };
-        let Some(coords) = array.keys.parse(&key[start..], &array.grid_shape) else {
+        let Some(cell) = array.keys.position(&key[start..], &array.grid_shape) else {
             return array.add_surplus(key, start);
         };
         let (page, first) = match &mut array.home {
             Home::Own(page) => (&mut **page, 0),
             Home::Shared(cells) => (&mut self.shared, cells.start),
         };
-        page.push_from(first + grid::position(&coords, &array.grid_shape)?, entry, targets)
+        page.push_from(first + cell, entry, targets)
     }
 
     pub(super) fn finish(self) -> Result<Collected> {
         let shared = self.shared.finish(self.shared_cells)?;
-        let mut homes = foldhash::HashMap::with_capacity_and_hasher(self.arrays.len(), Default::default());
+        let mut homes = Vec::with_capacity(self.arrays.len());
         for (path, array) in self.arrays.into_iter().filter_map(|(path, array)| Some((path, array?))) {
             let name = std::fmt::from_fn(|f| write!(f, "array {:?}", String::from_utf8_lossy(path)));
-            homes.insert(array.place, array.finish(&shared, &name).map_err(|error| error.at(&name))?);
+            homes.push((array.place, array.finish(&shared, &name).map_err(|error| error.at(&name))?));
         }
         Ok(Collected { homes, shared })
     }
@@ -160,6 +161,7 @@ impl Home<Page> {
 
 impl Collected {
     pub(super) fn page(&self, place: usize) -> Result<Page> {
-        self.homes[&place].page(&self.shared)
+        let found = self.homes.binary_search_by_key(&place, |&(place, _)| place);
+        self.homes[found.expect("every array was collected")].1.page(&self.shared)
     }
 }

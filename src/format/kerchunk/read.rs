@@ -118,6 +118,16 @@ fn read_entry(reader: &mut Reader<impl Read>, key: &[u8], references: &mut Refer
     references.push(key, entry)
 }
 
+#[inline(always)]
+fn read_count(reader: &mut Reader<impl Read>, what: &str) -> Result<u64> {
+    if let Some(count) = reader.take_count()? {
+        return Ok(count);
+    }
+    let value = reader.value()?;
+    let refusal = || error!(Format, "the {what} {} must be a whole number from 0 to 2^63", value.excerpt());
+    value.as_count().ok_or_else(refusal)
+}
+
 #[inline]
 fn read_value(reader: &mut Reader<impl Read>, references: &mut References) -> Result<Entry> {
     match reader.peek()? {
@@ -126,22 +136,13 @@ fn read_value(reader: &mut Reader<impl Read>, references: &mut References) -> Re
             ensure!(reader.peek()? == Some(b'"'), Format, "a reference must start with its location");
             let location = references.location(reader.string_bytes()?)?;
             let range = if reader.take(b',')? {
-                let offset = reader.value()?;
+                let offset = read_count(reader, "offset")?;
                 ensure!(
                     reader.take(b',')?,
                     Format,
                     "a reference is [location] or [location, offset, length]"
                 );
-                let length = reader.value()?;
-                match (offset.as_count(), length.as_count()) {
-                    (Some(offset), Some(length)) => Some(checked_range(offset, length)?),
-                    _ => bail!(
-                        Format,
-                        "the offset {} and length {} must be whole numbers from 0 to 2^63",
-                        offset.excerpt(),
-                        length.excerpt()
-                    ),
-                }
+                Some(checked_range(offset, read_count(reader, "length")?)?)
             } else {
                 None
             };
