@@ -9,8 +9,10 @@ import h5py
 import netCDF4
 import numcodecs
 import numpy as np
+import scipy.io
 import xarray as xr
 import zarr
+from floors import swap_mapped
 from harness import Calls, Setting, case
 from readers import XARRAY_V2, Eager, field, fsspec_store, ours, reading, through_references, through_xarray
 from server import serve
@@ -126,7 +128,8 @@ def netcdf3(mmap: bool, setting: Setting) -> Calls:
         "xarray scipy": through_xarray(path, "a", engine="scipy", mask_and_scale=False),
     }
     root = zw.scan(path, mmap=mmap)
-    return reading(ours(root, "a") | peers | through_references(setting, root))
+    floor = swap_mapped(scipy.io.netcdf_file(path).variables["a"].data)
+    return reading(ours(root, "a") | peers | through_references(setting, root)) | {"floor": floor}
 
 
 case("NetCDF3 record variables")(partial(netcdf3, False))

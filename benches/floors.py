@@ -64,3 +64,14 @@ def decode_touched(read: Read) -> Callable[[], None]:
             imagecodecs.zstd_decode(batch, out=out)
 
     return lambda: in_shares(decode, batches)
+
+
+def swap_mapped(records: Any) -> Callable[[], None]:
+    """Copy big-endian values that are mapped already into one fresh buffer."""
+
+    def floor() -> None:
+        out = np.empty(records.shape, records.dtype.newbyteorder("="))
+        shares = zip(np.array_split(out, CORES), np.array_split(records, CORES), strict=True)
+        list(pool(CORES).map(lambda share: np.copyto(*share), shares))
+
+    return floor

@@ -16,7 +16,7 @@ int64 numbers in C's order that count from 0, or where to save.
 For each line of its input, a driver does that once, into new buffers, and prints the seconds. Freeing the
 values is not timed. If the line names a file, they go there, with a zero byte after each string. With no
 arguments, a driver only loads its library. The first round's values are compared with those of a peer in
-Python. Only loading and the command line are timed as whole processes.
+Python or, with --growth, with ours there. Only loading and the command line are timed as whole processes.
 """
 
 import argparse
@@ -288,7 +288,7 @@ def first_rounds(rounds: dict[str, Round], dump: Path, is_right: Callable[[str],
     return settled
 
 
-def measure(case: str, programs: dict[str, Command], options: argparse.Namespace) -> Cells:
+def measure(case: str, programs: dict[str, Command], options: argparse.Namespace, scale: int = 1) -> Cells:
     if case == STARTUP:
         commands = programs | {"Command": [*programs["Command"], "--help"]}
         rounds = {name: partial(whole_process, commands[name]) for name in programs}
@@ -296,16 +296,24 @@ def measure(case: str, programs: dict[str, Command], options: argparse.Namespace
         return race(rounds, options.seconds)
     with tempfile.TemporaryDirectory() as temporary, ExitStack() as scope:
         folder, rng = Path(temporary), np.random.default_rng(options.seed)
-        calls = CASES[case](Setting(folder, rng, options.scale, True, scope))
+        calls = CASES[case](Setting(folder, rng, scale, not options.growth, scope))
         call, dump = calls["zarrweave"], folder / "dump"
         rounds = contestants(programs, describe(call, folder), call, scope)
         if isinstance(call, Save):
             settled = first_rounds(rounds, dump, lambda name: was_saved(call))
         else:
-            peer = next(name for name in calls if not name.startswith("zarrweave"))
-            settled = first_rounds(rounds, dump, partial(gives, dump, np.asarray(calls[peer]())))
+            peers = (name for name in calls if not name.startswith("zarrweave"))
+            expected = call() if options.growth else calls[next(peers)]()
+            settled = first_rounds(rounds, dump, partial(gives, dump, np.asarray(expected)))
         rounds = {name: one_round for name, one_round in rounds.items() if name not in settled}
         return race(rounds, options.seconds, call.evict if isinstance(call, Read) else None) | settled
+
+
+def print_growth(programs: dict[str, Command], options: argparse.Namespace) -> None:
+    print_head("Times as long", *programs)
+    for case in filter(STARTUP.__ne__, options.cases):
+        small, large = (measure(case, programs, options, scale) for scale in (1, 10))
+        print_row(case, *(f"{large[name] / small[name]:.1f}" if name in large else "" for name in programs))
 
 
 def main() -> None:
@@ -317,7 +325,9 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("cases", nargs="*", default=cases, help=f"default: all of {cases}")
-    parser.add_argument("--scale", type=int, default=1, help="multiplies the amount of work")
+    parser.add_argument(
+        "--growth", action="store_true", help="give how many times as long ten times the work takes us"
+    )
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--seconds", type=float, default=0.15, help="how long to time each contestant")
     parser.add_argument("--prefix", type=path, help="of an installed zarrweave; by default one is built")
@@ -328,6 +338,8 @@ def main() -> None:
 
     with tempfile.TemporaryDirectory() as folder:
         programs = build(Path(folder), options.prefix, options.rust, options.gdal)
+        if options.growth:
+            return print_growth({name: programs[name] for name in programs if name not in PEERS}, options)
         print_head("Milliseconds", *programs)
         for case in options.cases:
             found = measure(case, programs, options)
