@@ -70,7 +70,7 @@ impl Conversion {
         };
         let mut markers: Vec<u8> =
             source.markers.iter().filter_map(|&marker| from.element(marker)).flatten().collect();
-        if (source.time.is_some() && from == DataType::Int64) || from.is_time() {
+        if source.has_not_a_time() {
             markers.extend(NOT_A_TIME.to_le_bytes());
         }
         Ok(Some(Self { from, to, markers, kind })

@@ -2,7 +2,7 @@
 
 use super::{Calendar, TimeUnits};
 use crate::json::Json;
-use crate::meta::{Attr, DataType, Meta, Number};
+use crate::meta::{Attr, DataType, Meta, NOT_A_TIME, Number};
 
 /// Two arrays with equal encodings can be joined without touching a value.
 #[derive(Clone, Debug, PartialEq)]
@@ -110,6 +110,18 @@ impl Encoding {
     /// Whether the stored values are the real ones, with none standing for "no data".
     pub(crate) fn is_plain(&self) -> bool {
         !self.rescales() && self.markers.is_empty()
+    }
+
+    /// Whether 64-bit ticks have NumPy's NaT among their values, as xarray writes it with no attribute to say so.
+    pub(crate) fn has_not_a_time(&self) -> bool {
+        self.read_as.is_time() || (self.time.is_some() && self.read_as == DataType::Int64)
+    }
+
+    /// Whether `value`, of `read_as`, means "no data".
+    pub(crate) fn is_missing(&self, value: Number) -> bool {
+        value.is_nan()
+            || self.markers.iter().any(|marker| marker.order(&value).is_eq())
+            || (self.has_not_a_time() && value == Number::Int(NOT_A_TIME.into()))
     }
 
     /// The type that xarray gives the values when it unpacks and masks them.

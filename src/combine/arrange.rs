@@ -31,7 +31,7 @@ struct Extent {
 }
 
 pub(super) fn by_coordinates(parts: Vec<Group>, dims: &[String], tolerance: f64) -> Result<Group> {
-    let name = |n: usize| part_name(n, parts[n].label(), None);
+    let name = |n: usize| part_name(n, &parts[n]);
     let Some((dim, inner_dims)) = dims.split_first() else {
         ensure!(
             parts.len() == 1,
@@ -91,7 +91,7 @@ pub(super) fn by_coordinates(parts: Vec<Group>, dims: &[String], tolerance: f64)
 
 /// The extent of each part that has values; `None` if the coordinate gives no order.
 fn extents(parts: &[Group], dim: &str) -> Result<Option<Vec<Extent>>> {
-    let name = |n: usize| part_name(n, parts[n].label(), None);
+    let name = |n: usize| part_name(n, &parts[n]);
     let repeats = |a: usize, b: usize| -> Error {
         let place = if a == b { name(a) } else { format!("{} and {}", name(a), name(b)) };
         error!(Concat, "values of {dim:?} repeat in {place}. {REMEDY}")
@@ -101,15 +101,10 @@ fn extents(parts: &[Group], dim: &str) -> Result<Option<Vec<Extent>>> {
     if let Some(lacks) = found.iter().position(Option::is_none) {
         bail!(Concat, "{} has the coordinate {dim:?}, and {} does not. {REMEDY}", name(has), name(lacks));
     }
-    let coordinates = in_common_terms(&found.into_iter().flatten().collect::<Vec<_>>())?;
+    let coordinates = in_common_terms(&found.into_iter().flatten().collect::<Vec<_>>(), in_true_order)?;
     let (mut extents, mut labels) = (Vec::new(), foldhash::HashMap::default());
     for (part, array) in coordinates.iter().enumerate() {
-        // A negative scale reverses the order of stored values. Markers alone do not, and masking would round large integers.
-        let array = if array.encoding().is_packed() || array.encoding().read_as != *array.dtype() {
-            array.unpacked()?
-        } else {
-            array.clone()
-        };
+        let array = in_true_order(array)?;
         let elements = Vec::<u8>::read(&array, &Selection::all(array.shape())?)?;
         let Some(mut values) = numbers(array.dtype(), &elements.concat()) else {
             elements.into_iter().try_for_each(|label| {
@@ -118,7 +113,7 @@ fn extents(parts: &[Group], dim: &str) -> Result<Option<Vec<Extent>>> {
             continue;
         };
         ensure!(
-            !values.iter().any(|value| value.is_nan()),
+            !values.iter().any(|&value| array.encoding().is_missing(value)),
             Concat,
             "{} has missing values in {dim:?}. {REMEDY}",
             name(part)
@@ -136,6 +131,11 @@ fn extents(parts: &[Group], dim: &str) -> Result<Option<Vec<Extent>>> {
         }));
     }
     Ok(labels.is_empty().then_some(extents))
+}
+
+/// A negative scale reverses the order of stored values. Markers alone do not, and masking would round large integers.
+fn in_true_order(array: &Array) -> Result<Array> {
+    if array.encoding().rescales() { array.unpacked() } else { Ok(array.clone()) }
 }
 
 /// The variable named after `dim`, in the group or the nearest subgroup that has it.

@@ -10,14 +10,15 @@ use crate::select::Selection;
 /// Large arrays are compared in slabs of about this many elements.
 const SLAB: u64 = 1 << 22;
 
-/// Views of `parts` whose values mean the same. Numbers may keep their own types, which compare exactly.
-pub(super) fn in_common_terms(parts: &[Array]) -> Result<Vec<Array>> {
+/// Views of `parts` whose values mean the same. Numbers may keep their own types, which compare exactly;
+/// if those are all that is needed, `decode` says how far to go.
+pub(super) fn in_common_terms(parts: &[Array], decode: fn(&Array) -> Result<Array>) -> Result<Vec<Array>> {
     check_units(parts)?;
     if parts.iter().all(|part| part.encoding() == parts[0].encoding()) {
         return Ok(parts.to_vec());
     }
     if parts.iter().all(|part| part.dtype().is_real() && part.encoding().time == parts[0].encoding().time) {
-        return parts.iter().map(Array::unpacked).collect();
+        return parts.iter().map(decode).collect();
     }
     let meta = joined_meta(parts)?;
     let converted = parts.iter().map(|part| {
@@ -43,7 +44,7 @@ pub(super) struct Difference {
 /// The first part whose shape differs from the first part's, or whose values do by more than `tolerance`.
 pub(super) fn first_difference(parts: &[Array], tolerance: f64) -> Result<Option<Difference>> {
     let aligned = (0..parts.len()).map(|n| aligned_with(parts, n, 0)).collect::<Result<Vec<_>>>()?;
-    let (parts, shape) = (in_common_terms(&aligned)?, aligned[0].shape());
+    let (parts, shape) = (in_common_terms(&aligned, Array::unpacked)?, aligned[0].shape());
     if let Some(part) = parts.iter().position(|part| part.shape() != shape) {
         let [ours, theirs] = [shape, parts[part].shape()].map(|shape| format!("the shape {shape:?}"));
         return Ok(Some(Difference { part, ours, theirs }));

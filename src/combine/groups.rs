@@ -5,7 +5,7 @@ use indexmap::{IndexMap, IndexSet};
 use super::arrays::{concat_by_name, with_new_axis};
 use super::compare::first_difference;
 use super::target::joined_meta;
-use super::{conflict, part_name};
+use super::{conflict_over, part_name};
 use crate::array::{Array, Encoding, Group, Label, Node};
 use crate::error::{Result, bail, ensure, error};
 use crate::meta::{Attrs, DataType, Meta, Number, Packing, is_phony};
@@ -55,7 +55,7 @@ struct Joining<'a> {
 
 impl Joining<'_> {
     fn part(&self, n: usize) -> String {
-        part_name(n, self.parts[n].label(), None)
+        part_name(n, &self.parts[n])
     }
 
     /// Joins one group of each part; a part may lack it.
@@ -145,7 +145,13 @@ impl Joining<'_> {
                             "the coordinate {name:?} differs by more than the tolerance of {}",
                             self.tolerance
                         );
-                        Err(conflict(&all, &what, (0, found.ours), (found.part, found.theirs)))
+                        Err(conflict_over(
+                            first,
+                            self.parts,
+                            &what,
+                            (0, found.ours),
+                            (found.part, found.theirs),
+                        ))
                     }
                 };
             }

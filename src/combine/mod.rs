@@ -7,9 +7,11 @@ mod gather;
 mod groups;
 mod target;
 
+use std::fmt::Display;
+
 pub use arrange::Order;
 
-use crate::array::{Array, Group, Label, Node};
+use crate::array::{Array, Group, Node};
 use crate::error::{Error, Result, bail, ensure, error};
 
 /// How to join.
@@ -215,30 +217,43 @@ pub fn combine(parts: &[Group], dims: &[String], order: Order, tolerance: f64) -
     dims.iter().try_fold(joined, |group, dim| gather::with_coordinate_inline(group, dim))
 }
 
-/// A part as a message names it: by number, and by file where one is known.
-fn part_name(number: usize, label: &Label, array: Option<&Array>) -> String {
-    let first_source = || {
-        let leaf = array?.leaves().ok()?.into_iter().next()?;
+/// A part as a message names it: by number, and by its file or else the first that it points into.
+fn part_name(number: usize, part: &(impl Clone + Into<Node>)) -> String {
+    let part: Node = part.clone().into();
+    let first_source = |array: &Array| {
+        let leaf = array.leaves().ok()?.into_iter().next()?;
         let source = leaf.chunked()?.folder().map(|folder| folder.source.clone());
         Some(source.or_else(|| leaf.manifest().ok()??.sources().ok()?.into_iter().next())?.to_string())
     };
-    let file =
-        label.origin.file.clone().or_else(first_source).map_or(String::new(), |file| format!(" ({file})"));
-    format!("part {number}{file}")
+    let file_of = |array: &Array| array.label().origin.file.clone().or_else(|| first_source(array));
+    let any_file = || part.arrays().ok()?.iter().find_map(|(_, array)| file_of(array));
+    let file = part.label().origin.file.clone().or_else(any_file);
+    format!("part {number}{}", file.map_or(String::new(), |file| format!(" ({file})")))
 }
 
 /// The refusal for two of `parts` that disagree on `what`.
 fn conflict(
     parts: &[Array],
     what: &str,
-    ours: (usize, impl std::fmt::Display),
-    theirs: (usize, impl std::fmt::Display),
+    ours: (usize, impl Display),
+    theirs: (usize, impl Display),
 ) -> Error {
-    let [first, second] = [ours.0, theirs.0].map(|n| part_name(n, parts[n].label(), Some(&parts[n])));
+    conflict_over(&parts[0], parts, what, ours, theirs)
+}
+
+/// As [`conflict`], for the variable `array` of parts that may be groups.
+fn conflict_over(
+    array: &Array,
+    parts: &[impl Clone + Into<Node>],
+    what: &str,
+    ours: (usize, impl Display),
+    theirs: (usize, impl Display),
+) -> Error {
+    let [first, second] = [ours.0, theirs.0].map(|n| part_name(n, &parts[n]));
     error!(
         Concat,
         "cannot join {}: {what}: {first} has {}, and {second} has {}",
-        parts[0].label(),
+        array.label(),
         ours.1,
         theirs.1
     )

@@ -200,6 +200,16 @@ impl Grid {
 
     /// The chunks that any of `selections` touches, each once, in C order.
     ///
+    /// ```
+    /// use zarrweave::{Grid, Indexing, Selection, index};
+    ///
+    /// let rows = [index![0..15], index![12..30]].map(|key| Selection::new(&[40], &key, Indexing::NumPy));
+    /// let batch = Grid::regular(&[40], &[10])?.plan_batch(&rows.into_iter().collect::<Result<Vec<_>, _>>()?)?;
+    /// let takers: Vec<Vec<_>> = batch.chunks().map(|pieces| pieces.map(|(n, _)| n).collect()).collect();
+    /// assert_eq!(takers, [vec![0], vec![0, 1], vec![1]]);
+    /// # Ok::<(), zarrweave::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// As for [`Grid::plan`].
     pub fn plan_batch(&self, selections: &[Selection]) -> Result<Batch> {

@@ -271,6 +271,8 @@ def test_a_write_goes_to_its_own_folder_and_takes_what_numpy_takes():
             floats[0] = value
     assert (floats[:].tolist(), zw.open("q")[:].tolist()) == ([np.float32(0.1), np.inf], [0, 0])
     assert times[0] == np.datetime64("2000-01-02")
+    floats[True, 1] = 7
+    assert floats[1] == 7
 
 
 def test_a_write_obeys_the_access_rule():

@@ -82,6 +82,37 @@ def test_a_mosaic_is_placed_by_coordinates():
     xr.testing.assert_identical(dataset(zw.scan("*.nc", concat=["y", "x"])), whole)
     with pytest.raises(zw.ConcatError):
         zw.scan("[012].nc", concat=["y", "x"])
+    tiles[0].assign_coords(x=tiles[0].x + 1).to_netcdf("0.nc")
+    with pytest.raises(zw.ConcatError, match=r'"x" differs.*part 0 \(.*[13]\.nc\).*part 1 \(.*[02]\.nc\)'):
+        zw.scan("*.nc", concat=["y", "x"])
+
+
+def write_times(name, ticks, dtype="i8", marker=None):
+    time = ("time", np.array(ticks, dtype), {"units": "nanoseconds since 1970-01-01"})
+    xr.Dataset(coords={"time": time}).to_netcdf(name, encoding={"time": {"_FillValue": marker}})
+
+
+@pytest.mark.parametrize(
+    ("missing", "dtype", "markers"),
+    [
+        (-(2**63), "i8", [None, None]),
+        (-(2**63), "i8", [-1, None]),
+        (-1, "i4", [-1, -1]),
+        (-1, "i4", [-1, -2]),
+        (-9.9, "f4", [-9.9, -9.9]),
+        (np.nan, "f8", [None, None]),
+    ],
+)
+def test_a_missing_time_gives_no_order(missing, dtype, markers):
+    write_times("a.nc", [5, missing], dtype, markers[0]), write_times("b.nc", [9], dtype, markers[1])
+    with pytest.raises(zw.ConcatError, match=r"a\.nc\) has missing values"):
+        zw.scan("*.nc", concat="time")
+
+
+def test_large_times_are_ordered_exactly_whatever_their_markers():
+    ticks = 17 * 10**17 + np.arange(4)
+    write_times("a.nc", ticks[2:], marker=-1), write_times("b.nc", ticks[:2])
+    assert zw.scan("*.nc", concat="time")["time"][:].tolist() == ticks.tolist()
 
 
 def test_patterns_match_in_natural_order():

@@ -85,7 +85,7 @@ def write(array: Array, selection: Selection, value: Any) -> None:
         with _naming(part):
             writes.append((target, inside, _exactly(np.asarray(values[out], array.dtype), part.dtype)))
     for target, inside, piece in writes:
-        if not piece.ndim:  # zarr fails on a lone value of varying length.
+        if all(isinstance(item, int) for item in inside):  # zarr fails on a lone value of varying length.
             target[tuple(slice(index, index + 1) for index in inside)] = piece.reshape((1,) * len(inside))
         elif not any(isinstance(item, np.ndarray) for item in inside):
             target[inside] = piece
