@@ -1345,7 +1345,8 @@ enum zw_status zw_array_read_strings(const struct zw_node *array,
                                      struct zw_error **err);
 
 /**
- * As zw_array_read_strings, but lends the strings to `take` a slab at a time, so that memory does not hold all.
+ * As zw_array_read_strings, but lends the strings to `take` a slab at a time. That saves memory when one
+ * selection, which starts with a rising slice, takes many strings from local files.
  *
  * It gets `context`, a selection's number and that selection's next strings, on the calling thread.
  * It must not unwind or jump out. Returning false cancels the read.

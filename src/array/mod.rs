@@ -239,7 +239,7 @@ impl Array {
         match self.layout() {
             _ if factors.iter().any(|factor| factor.count() == 0) => Ok(()),
             Layout::Chunked(chunked) => visit(self, chunked, factors),
-            Layout::View { base, selection } => base.descend(&selection.trace(factors), visit),
+            Layout::View { base, selection } => base.descend(&selection.trace(factors)?, visit),
             Layout::Concat(concat) => concat.index.split_factors(factors)?.pieces().try_for_each(|piece| {
                 concat.part(piece.coords[concat.index.axis()] as usize)?.descend(&piece.factors, visit)
             }),

@@ -112,8 +112,10 @@ fn extents(parts: &[Group], dim: &str) -> Result<Option<Vec<Extent>>> {
             })?;
             continue;
         };
+        // Zarr v2's default fill marks zero, where many coordinates start.
+        let is_default = |value: Number| array.meta().fill_is_marker && value.to_f64() == 0.0;
         ensure!(
-            !values.iter().any(|&value| array.encoding().is_missing(value)),
+            !values.iter().any(|&value| array.encoding().is_missing(value) && !is_default(value)),
             Concat,
             "{} has missing values in {dim:?}. {REMEDY}",
             name(part)

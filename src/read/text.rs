@@ -8,7 +8,9 @@ use super::strings::{Handle, Strings};
 use super::{Progress, pool};
 use crate::array::Array;
 use crate::error::{Result, ensure};
+use crate::grid::Units;
 use crate::limits;
+use crate::manifest::Reference;
 use crate::meta::DataType;
 use crate::select::Selection;
 
@@ -17,7 +19,7 @@ const SLAB_STRINGS: u64 = 1 << 17;
 const CHUNKS_PER_THREAD: u64 = 2;
 
 impl Array {
-    /// Reads selections of an array of text or of bytes of any length, decoding each chunk once.
+    /// Reads selections of an array of text or of bytes of any length. Several share their chunks.
     /// Text of a fixed length loses its padding, and UTF-32 becomes UTF-8.
     ///
     /// # Errors
@@ -61,10 +63,24 @@ impl Array {
 
     fn slabs(&self, selection: &Selection) -> Result<Vec<Selection>> {
         selection.check_fits(self.shape())?;
-        let (grid, threads) = (self.units()?.chunks, self.label().origin.threads.unwrap_or_else(pool::cores));
-        let sizes = grid.axes().iter().map(|axis| axis.size_bounds().1);
-        let busy = sizes.chain([CHUNKS_PER_THREAD, threads as u64]).fold(1, u64::saturating_mul);
-        selection.slabs(&grid, busy.max(SLAB_STRINGS).min(selection.len()))
+        // The grid of a concatenation loads all of its parts, which a read of a few should not.
+        let is_much =
+            limits::product(self.shape().iter().copied()).is_ok_and(|all| all / 4 <= selection.len());
+        let Some(Ok(Units { chunks, .. })) = (is_much || self.chunked().is_some()).then(|| self.units())
+        else {
+            return Ok(vec![selection.clone()]);
+        };
+        let threads = self.label().origin.threads.unwrap_or_else(pool::cores) as u64;
+        let sizes = chunks.axes().iter().map(|axis| axis.size_bounds().1);
+        let busy = sizes.chain([CHUNKS_PER_THREAD, threads]).fold(1, u64::saturating_mul);
+        let slabs = selection.slabs(&chunks, busy.max(SLAB_STRINGS).min(selection.len()))?;
+        // A server is best asked for everything at once.
+        Ok(if slabs.len() > 1 && self.starts_remotely(&slabs[0])? { vec![selection.clone()] } else { slabs })
+    }
+
+    fn starts_remotely(&self, selection: &Selection) -> Result<bool> {
+        let first = self.plan(selection, false)?.get(0)?;
+        Ok(matches!(first.reference, Reference::Virtual { source, .. } if source.is_remote()))
     }
 
     fn read_strings_at_once(

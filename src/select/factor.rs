@@ -3,6 +3,7 @@
 use smallvec::SmallVec;
 
 use super::Points;
+use crate::error::Result;
 
 pub(crate) type Factors = SmallVec<[Factor; 4]>;
 pub(crate) type Axes = SmallVec<[usize; 4]>;
@@ -108,8 +109,8 @@ impl Factor {
     }
 
     /// The same picks in the array behind a view, whose axes are `view`'s factors.
-    pub(crate) fn through(&self, view: &[&Factor]) -> Self {
-        self.with_picks(match &self.picks {
+    pub(crate) fn through(&self, view: &[&Factor]) -> Result<Self> {
+        Ok(self.with_picks(match &self.picks {
             Picks::Span(span) => match span.axis.map(|axis| view[axis]) {
                 None => Picks::Span(*span),
                 Some(Factor { picks: Picks::Span(inner), .. }) => {
@@ -145,13 +146,15 @@ impl Factor {
                 Picks::Points(if inner.iter().all(is_shift) {
                     points.moved(axes, |n| inner[n].index_at(0))
                 } else {
-                    let indices = inner.iter().cycle().zip(points.coords());
-                    let real = indices.filter(|(factor, _)| !factor.axes().is_empty());
-                    let coords = real.map(|(factor, &position)| factor.index_at(position));
-                    Points::new(axes, coords.collect(), points.out().into())
+                    let (mut coords, mut factors) = (points.list_coords()?, inner.iter().cycle());
+                    coords.retain_mut(|index| {
+                        let real = factors.next().filter(|factor| !factor.axes().is_empty());
+                        real.map(|factor| *index = factor.index_at(*index)).is_some()
+                    });
+                    Points::new(axes, coords, points.list_positions()?)
                 })
             }
-        })
+        }))
     }
 
     /// The same picks in a transposed array, whose axes are those listed in `order`.

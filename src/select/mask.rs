@@ -83,6 +83,10 @@ impl Mask {
     #[inline]
     fn for_each_row(&self, pitches: &[u64], mut visit: impl FnMut(Range<u64>, u64)) {
         let (region, strides) = (&self.region[..], &self.flags.strides[..]);
+        // A part of a concatenation may be empty.
+        if region.iter().any(Range::is_empty) {
+            return;
+        }
         let last = region.len() - 1;
         let mut at: Coords = region.iter().map(|range| range.start).collect();
         let (at, len) = (&mut at[..], region[last].end - region[last].start);

@@ -176,15 +176,15 @@ impl Selection {
     }
 
     /// Takes `factors`, which pick from this selection's output, back to the array that it picks from.
-    pub(crate) fn trace(&self, factors: &[Factor]) -> Factors {
+    pub(crate) fn trace(&self, factors: &[Factor]) -> Result<Factors> {
         let (axes, fixed): (smallvec::SmallVec<[_; 6]>, smallvec::SmallVec<[_; 6]>) =
             self.factors.iter().partition(|factor| factor.dims > 0);
-        factors.iter().map(|factor| factor.through(&axes)).chain(fixed.into_iter().cloned()).collect()
+        factors.iter().map(|factor| factor.through(&axes)).chain(fixed.into_iter().cloned().map(Ok)).collect()
     }
 
     /// The one selection that equals this one followed by `next`.
     pub(crate) fn then(&self, next: &Selection) -> Result<Self> {
-        Self::assemble(&self.array_shape, next.shape.clone(), self.trace(&next.factors))
+        Self::assemble(&self.array_shape, next.shape.clone(), self.trace(&next.factors)?)
     }
 }
 

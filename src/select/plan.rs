@@ -8,7 +8,7 @@ use std::ops::Range;
 use smallvec::SmallVec;
 
 use super::mask::Region;
-use super::sorting::{Sorted, sort_by_cell};
+use super::sorting::{Occupied, sort_by_cell};
 use super::{Factor, Factors, Picks, Span};
 use crate::error::Result;
 use crate::grid::{Coords, Grid};
@@ -96,7 +96,7 @@ impl<C: Cuts> Plan<C> {
             let (picks, cells, len) = match &factor.picks {
                 Picks::Span(span) => split_span(&cuts, span)?,
                 Picks::Points(points) => {
-                    let Sorted { points, cells, starts } = sort_by_cell(&cuts, points)?;
+                    let (points, Occupied { cells, starts }) = sort_by_cell(&cuts, points)?;
                     let len = starts.len() as u64 - 1;
                     (Picks::Points(points), Cells::Listed { coords: cells, starts }, len)
                 }

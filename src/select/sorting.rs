@@ -7,32 +7,39 @@ use crate::error::Result;
 use crate::grid::{self, Coords};
 use crate::limits;
 
-/// A mask with more rows than this for each of its points is quicker to go through as a list.
-const ROWS_PER_POINT: u64 = 8;
+/// A mask with more rows and words than this for each of its points is quicker to go through as a list.
+const STEPS_PER_POINT: u64 = 8;
 /// With more cells than this for each point, most counts would be of nothing.
 const CELLS_PER_POINT: u64 = 4;
 const MANY_POINTS: usize = 1 << 20;
 
-pub(super) struct Sorted {
-    /// A list is in the order of its cells. A mask needs no order.
-    pub points: Points,
-    /// One coordinate per axis for each cell that has points, in C order.
+/// The cells that have points, in C order.
+pub(super) struct Occupied {
+    /// One coordinate per axis for each.
     pub cells: Vec<u64>,
     /// How many points are in the cells before each, and then in all.
     pub starts: Vec<usize>,
 }
 
-/// There is at least one point.
-pub(super) fn sort_by_cell(cuts: &impl Cuts, points: &Points) -> Result<Sorted> {
-    let sorted = sort(cuts, points)?;
-    // A read lists two offsets for each point of a chunk, where it could not recover from a lack of memory.
-    if let Some(most @ MANY_POINTS..) = sorted.starts.windows(2).map(|pair| pair[1] - pair[0]).max() {
-        limits::check_room(16 * most as u64)?;
+impl Occupied {
+    fn new() -> Self {
+        Self { cells: vec![], starts: vec![0] }
     }
-    Ok(sorted)
+
+    fn push(&mut self, cell: &[u64], points: usize) -> Result<()> {
+        // A cell's points are listed when it is read, where a lack of memory could not be reported.
+        if points >= MANY_POINTS {
+            limits::check_room(8 * (points * (cell.len() + 1)) as u64)?;
+        }
+        limits::reserve(&mut self.cells, cell.len() as u64)?;
+        self.cells.extend_from_slice(cell);
+        let total = self.starts[self.starts.len() - 1] + points;
+        limits::push(&mut self.starts, total)
+    }
 }
 
-fn sort(cuts: &impl Cuts, points: &Points) -> Result<Sorted> {
+/// There is at least one point. A list comes back in the order of its cells, and a mask needs no order.
+pub(super) fn sort_by_cell(cuts: &impl Cuts, points: &Points) -> Result<(Points, Occupied)> {
     let rows = match points.set() {
         Set::Masked(mask) => return by_boxes(cuts, points, mask),
         Set::Listed(rows) => rows,
@@ -44,11 +51,16 @@ fn sort(cuts: &impl Cuts, points: &Points) -> Result<Sorted> {
         3 => by_counting(cuts, points, rows, 3)?,
         width => by_counting(cuts, points, rows, width)?,
     };
-    counted.map_or_else(|| by_comparing(cuts, points, rows), Ok)
+    let (mut order, occupied) = counted.map_or_else(|| by_comparing(cuts, points, rows), Ok)?;
+    // Windows want rising indices, and one axis's list may serve many chunks.
+    for cell in occupied.starts.windows(2).filter(|_| points.axes().len() == 1) {
+        order[cell[0]..cell[1]].sort_by_cached_key(|&row| rows.index(row));
+    }
+    Ok((points.with_rows(rows.in_order(order)), occupied))
 }
 
 /// Counts the flags in each cell's box of the mask.
-fn by_boxes(cuts: &impl Cuts, points: &Points, mask: &Mask) -> Result<Sorted> {
+fn by_boxes(cuts: &impl Cuts, points: &Points, mask: &Mask) -> Result<(Points, Occupied)> {
     let (axes, extent, count) = (points.axes(), points.extent(mask), points.len() as u64);
     let spans = axes.iter().zip(&extent);
     let (first, shape): (Coords, Coords) = spans
@@ -56,27 +68,34 @@ fn by_boxes(cuts: &impl Cuts, points: &Points, mask: &Mask) -> Result<Sorted> {
         .map(|(first, last)| (first, last - first + 1))
         .unzip();
     let (last, cell_count) = (axes.len() - 1, shape.iter().product::<u64>());
-    let rows = extent[..last].iter().map(|span| span.end - span.start).product::<u64>() * shape[last];
-    if rows > ROWS_PER_POINT * count || cell_count > count {
-        return sort(cuts, &Points::new(axes.into(), points.list_coords()?, points.list_positions()?));
+    let rows: u64 = extent[..last].iter().map(|span| span.end - span.start).product();
+    let steps = rows * (shape[last] + (extent[last].end - extent[last].start) / 64);
+    if steps > STEPS_PER_POINT * count || cell_count > count {
+        return sort_by_cell(
+            cuts,
+            &Points::new(axes.into(), points.list_coords()?, points.list_positions()?),
+        );
     }
-    let (mut cells, mut starts, mut total) = (Vec::new(), vec![0], 0);
+    let mut occupied = Occupied::new();
     for n in 0..cell_count {
         let cell: Coords =
             grid::coords_at(n, &shape).iter().zip(&first).map(|(n, first)| first + n).collect();
         let region: Region = axes.iter().zip(&cell).map(|(&axis, &cell)| cuts.cell(axis, cell)).collect();
         if let held @ 1.. = points.clip(mask, &region).count() {
-            total += held as usize;
-            cells.extend(cell);
-            starts.push(total);
+            occupied.push(&cell, held as usize)?;
         }
     }
-    Ok(Sorted { points: points.clone(), cells, starts })
+    Ok((points.clone(), occupied))
 }
 
 /// Counts the points in each cell of the box around them, unless it has far more cells than there are points.
 #[inline(always)]
-fn by_counting(cuts: &impl Cuts, points: &Points, rows: &Rows, width: usize) -> Result<Option<Sorted>> {
+fn by_counting(
+    cuts: &impl Cuts,
+    points: &Points,
+    rows: &Rows,
+    width: usize,
+) -> Result<Option<(Vec<usize>, Occupied)>> {
     let (axes, origin, count) = (points.axes(), &points.origin()[..width], points.len());
     let mut bounds = vec![(u64::MAX, 0); width];
     for (_, point) in rows.iter(width) {
@@ -97,22 +116,20 @@ fn by_counting(cuts: &impl Cuts, points: &Points, rows: &Rows, width: usize) -> 
 
     let mut next = limits::zeroed::<usize>(cell_count)?;
     rows.iter(width).for_each(|(_, point)| next[key(point)] += 1);
-    let (mut cells, mut starts, mut place) = (Vec::new(), Vec::new(), 0);
+    let (mut occupied, mut place) = (Occupied::new(), 0);
     for (key, slot) in next.iter_mut().enumerate().filter(|(_, slot)| **slot > 0) {
-        cells.extend(
-            grid::coords_at(key as u64, &shape).iter().zip(rulers).map(|(cell, ruler)| ruler.first + cell),
-        );
-        starts.push(place);
+        let within = grid::coords_at(key as u64, &shape);
+        let cell: Coords = within.iter().zip(rulers).map(|(cell, ruler)| ruler.first + cell).collect();
+        occupied.push(&cell, *slot)?;
         place += std::mem::replace(slot, place);
     }
-    starts.push(count);
     let mut order = limits::zeroed(count as u64)?;
     for (row, point) in rows.iter(width) {
         let place = &mut next[key(point)];
         order[*place] = row;
         *place += 1;
     }
-    Ok(Some(Sorted { points: points.with_rows(rows.in_order(order)), cells, starts }))
+    Ok(Some((order, occupied)))
 }
 
 /// The cells along one axis, from the one that holds the index `low`. Indices have `origin` still to be taken off.
@@ -146,7 +163,7 @@ impl<'a, C: Cuts> Ruler<'a, C> {
     }
 }
 
-fn by_comparing(cuts: &impl Cuts, points: &Points, rows: &Rows) -> Result<Sorted> {
+fn by_comparing(cuts: &impl Cuts, points: &Points, rows: &Rows) -> Result<(Vec<usize>, Occupied)> {
     let (axes, origin, count) = (points.axes(), points.origin(), points.len() as u64);
     let width = axes.len();
     let (mut held_by, mut keyed) =
@@ -158,11 +175,9 @@ fn by_comparing(cuts: &impl Cuts, points: &Points, rows: &Rows) -> Result<Sorted
     let cell = |&(n, _): &(usize, usize)| &held_by[n * width..][..width];
     keyed.sort_unstable_by_key(|item| (cell(item), item.0));
 
-    let (mut cells, mut starts) = (Vec::new(), vec![0]);
+    let mut occupied = Occupied::new();
     for neighbours in keyed.chunk_by(|a, b| cell(a) == cell(b)) {
-        cells.extend_from_slice(cell(&neighbours[0]));
-        starts.push(starts[starts.len() - 1] + neighbours.len());
+        occupied.push(cell(&neighbours[0]), neighbours.len())?;
     }
-    let order = keyed.into_iter().map(|(_, row)| row).collect();
-    Ok(Sorted { points: points.with_rows(rows.in_order(order)), cells, starts })
+    Ok((keyed.into_iter().map(|(_, row)| row).collect(), occupied))
 }

@@ -242,6 +242,20 @@ def test_writes_go_through_to_the_parts(data):
     assert_same(np.concatenate([zarr.open_array(f"all.zarr/{name}")[...] for name in "ab"]), values)
 
 
+@pytest.mark.parametrize("axis", [0, 1])
+@pytest.mark.parametrize("key", [..., np.ones((4, 4), bool), np.nonzero(np.ones((4, 4)))])
+def test_an_empty_part_takes_no_share(axis, key):
+    for name in "abc":
+        zarr.create_array(name, data=np.ones((4, 4), "i4"))
+    parts = [
+        zw.open(name, mode="r+").lazy[*[np.s_[:]] * axis, :n] for name, n in [("a", 2), ("b", 0), ("c", 2)]
+    ]
+    joined = zw.concat(parts, axis)
+    assert len(joined.plan(key)) == 2
+    joined[key] = 0
+    assert [zarr.open_array(name)[:].sum() for name in "abc"] == [8, 16, 8]
+
+
 def test_a_refused_write_changes_nothing():
     values = zarr_parts(["a", "b"])
     root = zw.open("all.zarr", mode="r+")

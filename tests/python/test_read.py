@@ -211,6 +211,7 @@ def test_masks_and_points_through_parts_views_and_shards(seed):
     zarr.create_array("a.zarr", data=values, chunks=chunks, shards=[2 * n for n in chunks], filters=turned)
     cropped = (slice(None),) * axis + (slice(1, None, int(rng.choice([1, 1, 2]))),)
     parts = [zw.open("a.zarr").lazy[cropped], stored(values, chunks[::-1], order="F"), stored(values)]
+    parts.insert(1, parts[1].lazy[*cropped[:-1], :0])
     array = zw.concat(parts, axis).lazy[..., 3:-2]
     values = np.concatenate([values[cropped], values, values], axis)[..., 3:-2]
     for first, last in itertools.combinations(range(len(shape) + 1), 2):

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+import zarr
 from numpy.testing import assert_array_equal
 
 import zarrweave as zw
@@ -107,6 +108,13 @@ def test_a_missing_time_gives_no_order(missing, dtype, markers):
     write_times("a.nc", [5, missing], dtype, markers[0]), write_times("b.nc", [9], dtype, markers[1])
     with pytest.raises(zw.ConcatError, match=r"a\.nc\) has missing values"):
         zw.scan("*.nc", concat="time")
+
+
+def test_a_coordinate_may_start_at_the_default_fill_of_zarr():
+    for name, start in [("a", 2), ("b", 0)]:
+        group, names = zarr.create_group(name, zarr_format=2), {"_ARRAY_DIMENSIONS": ["t"]}
+        group.create_array("t", data=start + np.arange(2), fill_value=0, attributes=names)
+    assert zw.scan([zw.open("a"), zw.open("b")], concat="t")["t"][:].tolist() == [0, 1, 2, 3]
 
 
 def test_large_times_are_ordered_exactly_whatever_their_markers():

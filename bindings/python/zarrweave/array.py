@@ -38,6 +38,7 @@ from .selection import Box, Indexing, Selection, as_box
 # Looked up once, since a small read takes only microseconds.
 _try_read_rows, _read_watched = lib.zw_array_try_read_rows, lib.zw_array_read_watched
 _empty, _from_buffer, _new = np.empty, ffi.from_buffer, ffi.new
+# The library takes no shortcut for more bytes than this.
 _SMALL_READ = 256 << 10
 
 _NUMBERS = (
