@@ -145,14 +145,20 @@ impl<C: Cuts> Plan<C> {
 
     /// Writes the coordinates of every cell touched, cell after cell.
     pub(crate) fn write_coords(&self, out: &mut [u64]) {
-        let mut repeats = self.len as usize;
-        for split in self.splits.iter().filter(|_| self.rank > 0) {
-            repeats /= split.len as usize;
-            for (block, share) in out.chunks_exact_mut(repeats * self.rank).zip((0..split.len).cycle()) {
-                block
-                    .chunks_exact_mut(self.rank)
-                    .for_each(|coords| split.write_cell(&self.cuts, share, coords));
+        // From the innermost split outwards, each share repeats the cells so far with its own coordinates.
+        let (mut cell, mut filled) = (Coords::from_elem(0, self.rank), self.rank);
+        for split in self.splits.iter().rev().filter(|_| self.rank > 0) {
+            for share in 0..split.len as usize {
+                out.copy_within(..filled, share * filled);
+                split.write_cell(&self.cuts, share as u64, &mut cell);
+                for &axis in split.factor.axes() {
+                    out[share * filled..][axis..filled]
+                        .iter_mut()
+                        .step_by(self.rank)
+                        .for_each(|to| *to = cell[axis]);
+                }
             }
+            filled *= split.len as usize;
         }
     }
 

@@ -66,11 +66,6 @@ impl Rows {
         }
     }
 
-    /// The index in `row` of a table that has one axis.
-    pub(super) fn index(&self, row: usize) -> u64 {
-        self.table.coords[row]
-    }
-
     pub(super) fn in_order(&self, order: Vec<usize>) -> Self {
         Self { table: self.table.clone(), range: 0..order.len(), order: Some(order.into()) }
     }

@@ -26,6 +26,7 @@ impl Occupied {
         Self { cells: vec![], starts: vec![0] }
     }
 
+    #[inline]
     fn push(&mut self, cell: &[u64], points: usize) -> Result<()> {
         // A cell's points are listed when it is read, where a lack of memory could not be reported.
         if points >= MANY_POINTS {
@@ -46,16 +47,12 @@ pub(super) fn sort_by_cell(cuts: &impl Cuts, points: &Points) -> Result<(Points,
     };
     // A width that the compiler knows unrolls the loops over a point's indices.
     let counted = match points.axes().len() {
-        1 => by_counting(cuts, points, rows, 1)?,
+        1 => Some(by_index(cuts, points, rows)?),
         2 => by_counting(cuts, points, rows, 2)?,
         3 => by_counting(cuts, points, rows, 3)?,
         width => by_counting(cuts, points, rows, width)?,
     };
-    let (mut order, occupied) = counted.map_or_else(|| by_comparing(cuts, points, rows), Ok)?;
-    // Windows want rising indices, and one axis's list may serve many chunks.
-    for cell in occupied.starts.windows(2).filter(|_| points.axes().len() == 1) {
-        order[cell[0]..cell[1]].sort_by_cached_key(|&row| rows.index(row));
-    }
+    let (order, occupied) = counted.map_or_else(|| by_comparing(cuts, points, rows), Ok)?;
     Ok((points.with_rows(rows.in_order(order)), occupied))
 }
 
@@ -86,6 +83,26 @@ fn by_boxes(cuts: &impl Cuts, points: &Points, mask: &Mask) -> Result<(Points, O
         }
     }
     Ok((points.clone(), occupied))
+}
+
+/// For one axis. Windows want rising indices anyway, and its list may serve many chunks.
+fn by_index(cuts: &impl Cuts, points: &Points, rows: &Rows) -> Result<(Vec<usize>, Occupied)> {
+    let (axis, origin) = (points.axes()[0], points.origin()[0]);
+    // For the pairs, and as much again to sort them.
+    if points.len() >= MANY_POINTS {
+        limits::check_room(32 * points.len() as u64)?;
+    }
+    let mut keyed: Vec<_> = rows.iter(1).map(|(row, point)| (point[0].wrapping_sub(origin), row)).collect();
+    keyed.sort_by_key(|&(index, _)| index);
+    let (mut occupied, mut rest) = (Occupied::new(), &keyed[..]);
+    while let Some(&(index, _)) = rest.first() {
+        let cell = cuts.cell_of(axis, index);
+        let end = cuts.cell(axis, cell).end;
+        let held = rest.iter().take_while(|&&(index, _)| index < end).count();
+        occupied.push(&[cell], held)?;
+        rest = &rest[held..];
+    }
+    Ok((keyed.iter().map(|&(_, row)| row).collect(), occupied))
 }
 
 /// Counts the points in each cell of the box around them, unless it has far more cells than there are points.
