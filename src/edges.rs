@@ -1,6 +1,6 @@
 //! Consecutive intervals, and which of them holds a position.
 //!
-//! Chunk runs, the parts of a concatenation and the pages of a manifest all ask this. A table of
+//! Chunk runs, the parts of a concatenation, and a manifest's pages and sparse cells all ask this. A table of
 //! equal buckets narrows the search, so a lookup takes constant time unless the lengths are very
 //! uneven, and logarithmic time at worst.
 

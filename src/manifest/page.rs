@@ -4,9 +4,9 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use indexmap::IndexSet;
 
 use super::Reference;
+use crate::edges::Edges;
 use crate::error::{Result, ensure};
 use crate::limits;
 use crate::source::Source;
@@ -80,10 +80,30 @@ impl Targets {
     }
 }
 
+/// The cell of each entry of a sparse page. Each starts an interval, after a first that holds the cells before them.
+struct Cells(Edges);
+
+impl Cells {
+    fn new(rising: impl Iterator<Item = u64>) -> Result<Self> {
+        let mut last = 0;
+        Edges::from_lengths(rising.map(|cell| cell - std::mem::replace(&mut last, cell)).chain([1])).map(Self)
+    }
+
+    fn get(&self, row: usize) -> u64 {
+        self.0.interval(row + 1).start
+    }
+
+    #[inline]
+    fn row_of(&self, cell: u64) -> Option<usize> {
+        let row = (cell < self.0.total()).then(|| self.0.find(cell))?.checked_sub(1)?;
+        (self.get(row) == cell).then_some(row)
+    }
+}
+
 #[derive(Clone)]
 pub(crate) struct Page {
-    /// The cell of each entry, in rising order; absent when entry `n` is cell `n`.
-    cells: Option<Arc<IndexSet<u64, foldhash::fast::RandomState>>>,
+    /// Absent when entry `n` is cell `n`.
+    cells: Option<Arc<Cells>>,
     entries: Arc<Vec<Entry>>,
     targets: Targets,
     /// Something odd about how the page was stored, which `check` reports.
@@ -93,7 +113,7 @@ pub(crate) struct Page {
 impl Page {
     #[inline]
     pub(crate) fn get(&self, cell: u64) -> Reference {
-        let row = self.cells.as_ref().map_or(Some(cell as usize), |cells| cells.get_index_of(&cell));
+        let row = self.cells.as_ref().map_or(Some(cell as usize), |cells| cells.row_of(cell));
         self.targets.reference(row.and_then(|row| self.entries.get(row).copied()).unwrap_or(Entry::MISSING))
     }
 
@@ -101,7 +121,7 @@ impl Page {
     pub(crate) fn iter(&self) -> impl Iterator<Item = (u64, Reference)> {
         let present = self.entries.iter().enumerate().filter(|(_, entry)| entry.length != MISSING);
         present.map(|(row, &entry)| {
-            (self.cells.as_ref().map_or(row as u64, |cells| cells[row]), self.targets.reference(entry))
+            (self.cells.as_ref().map_or(row as u64, |cells| cells.get(row)), self.targets.reference(entry))
         })
     }
 
@@ -194,11 +214,11 @@ impl PageBuilder {
         Ok(())
     }
 
-    /// A page of `cell_count` cells: a plain table if a third are present, and otherwise a hashed one.
+    /// A page of `cell_count` cells: a plain table if a third are present, and otherwise a list of those.
     pub(crate) fn finish(self, cell_count: u64) -> Result<Page> {
         let Self { cells, mut entries, targets, oddity, .. } = self;
         ensure!(targets.sources.len() <= u32::MAX as usize, Limit, "a manifest has 2^32 locations or more");
-        let mut hashed = None;
+        let mut sparse = None;
         if cell_count / 3 > entries.iter().filter(|entry| entry.length != MISSING).count() as u64 {
             let mut rows = limits::with_capacity(entries.len() as u64)?;
             rows.extend(
@@ -211,7 +231,7 @@ impl PageBuilder {
             rows.sort_by_key(|&(cell, _)| cell);
             rows.dedup_by_key(|&mut (cell, _)| cell);
             rows.retain(|(_, entry)| entry.length != MISSING);
-            hashed = Some(Arc::new(rows.iter().map(|&(cell, _)| cell).collect()));
+            sparse = Some(Cells::new(rows.iter().map(|&(cell, _)| cell))?.into());
             entries = rows.iter().map(|&(_, entry)| entry).collect();
         } else if !cells.is_empty() {
             let mut table = limits::with_capacity(cell_count)?;
@@ -220,6 +240,6 @@ impl PageBuilder {
             entries = table;
         }
         entries.shrink_to_fit();
-        Ok(Page { cells: hashed, entries: entries.into(), targets, oddity })
+        Ok(Page { cells: sparse, entries: entries.into(), targets, oddity })
     }
 }

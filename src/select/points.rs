@@ -60,6 +60,10 @@ impl Rows {
     /// As [`Points::for_each`], with `start` added to each offset.
     #[inline(always)]
     fn for_each(&self, start: u64, pitches: &[u64], mut visit: impl FnMut(u64, u64)) {
+        // Sorted rows lie scattered, and a loop that only touches them waits for many at once.
+        std::hint::black_box(
+            self.iter(pitches.len()).fold(0, |bits, (_, point)| bits | point.first().unwrap_or(&0)),
+        );
         let out = self.table.out.as_deref();
         for (row, point) in self.iter(pitches.len()) {
             visit(offset_of(point, pitches).wrapping_add(start), out.map_or(row as u64, |out| out[row]));

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import selections
+from building import stored
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as npst
@@ -135,6 +136,15 @@ def test_broadcast_inline_chunks_are_saved_at_every_position(name):
     array = zw.Array.from_manifest(manifest, {"shape": [3, 2], "chunks": [1, 1], "dtype": "|u1"})
     zw.Group({"a": array}).save(name)
     assert zw.open(name)["a"][...].tolist() == [[1, 2]] * 3
+
+
+@pytest.mark.parametrize("cells", [[], [0], [999], [0, 1, 2, 500, 998, 999], [7, 8, 9, 10, 11, 12, 640]])
+def test_every_cell_of_a_sparse_grid_is_found(cells):
+    expected = np.zeros(1000, "i2")
+    expected[cells] = np.add(cells, 1)
+    array = stored(expected, (1,), fill=0, missing={(n,) for n in range(1000) if n not in cells})
+    np.testing.assert_array_equal(array[...], expected)
+    assert array.existing_chunks().ravel().tolist() == cells
 
 
 def test_a_huge_sparse_grid_costs_only_its_references():
