@@ -36,7 +36,12 @@ impl Array {
                 "cannot write to {label}: its values are converted as they are read"
             );
             let repeats = factors.iter().any(|factor| factor.axes().is_empty() && factor.count() > 1);
-            ensure!(!repeats, Argument, "cannot write to {label}: its values are repeated along an axis, or an index repeats along a stacked one");
+            ensure!(
+                !repeats,
+                Argument,
+                "cannot write to {label}: its values are repeated along an axis, \
+                 or an index repeats along a stacked one"
+            );
             pieces.push((
                 part.clone(),
                 Piece { coords: Coords::from_elem(0, part.shape().len()), factors: factors.into() },

@@ -61,9 +61,10 @@ impl Rows {
     #[inline(always)]
     fn for_each(&self, start: u64, pitches: &[u64], mut visit: impl FnMut(u64, u64)) {
         // Sorted rows lie scattered, and a loop that only touches them waits for many at once.
-        std::hint::black_box(
-            self.iter(pitches.len()).fold(0, |bits, (_, point)| bits | point.first().unwrap_or(&0)),
-        );
+        if self.order.is_some() {
+            let firsts = self.iter(pitches.len()).filter_map(|(_, point)| point.first());
+            std::hint::black_box(firsts.fold(0, |bits, first| bits | first));
+        }
         let out = self.table.out.as_deref();
         for (row, point) in self.iter(pitches.len()) {
             visit(offset_of(point, pitches).wrapping_add(start), out.map_or(row as u64, |out| out[row]));

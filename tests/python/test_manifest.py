@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import selections
-from building import stored
+from building import assert_same, stored
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as npst
@@ -143,7 +143,7 @@ def test_every_cell_of_a_sparse_grid_is_found(cells):
     expected = np.zeros(1000, "i2")
     expected[cells] = np.add(cells, 1)
     array = stored(expected, (1,), fill=0, missing={(n,) for n in range(1000) if n not in cells})
-    np.testing.assert_array_equal(array[...], expected)
+    assert_same(array[...], expected)
     assert array.existing_chunks().ravel().tolist() == cells
 
 
